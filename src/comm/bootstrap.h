@@ -1,0 +1,35 @@
+// How ranks that hold one unique id find each other: all-gathers through a root, over TCP.
+#ifndef PARTCCL_COMM_BOOTSTRAP_H
+#define PARTCCL_COMM_BOOTSTRAP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "core/config.h"
+#include "nccl.h"
+
+enum { BOOTSTRAP_MAX_RANKS = 65536, BOOTSTRAP_MAX_RECORD_BYTES = 4096 };
+
+// Proves membership of a job.
+struct job_secret {
+  uint8_t bytes[16];
+};
+
+struct bootstrap;
+
+// Starts a root in this process, unless NCCL_COMM_ID leaves that to rank 0.
+ncclResult_t bootstrap_create_id(const struct config *config, ncclUniqueId *id);
+// Refuses an id that bootstrap_create_id did not make.
+ncclResult_t bootstrap_secret_of(const ncclUniqueId *id, struct job_secret *secret);
+
+// Does not wait for the other ranks.
+ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id, int rank,
+                            int rank_count, struct bootstrap **bootstrap);
+// Fills `records` with every rank's record, in rank order. Fails on every rank, with the cause, if
+// a rank is repeated or has left, if rank counts or record sizes differ, or at the time limit.
+ncclResult_t bootstrap_all_gather(struct bootstrap *bootstrap, const void *record,
+                                  size_t record_bytes, void *records);
+// The root ends when its last rank has left. Accepts NULL.
+void bootstrap_leave(struct bootstrap *bootstrap);
+
+#endif
