@@ -42,6 +42,7 @@ struct client_buffer {
   void *data;
   size_t bytes;  // at least as many as were asked for
   enum client_memory kind;
+  unsigned long long handle;  // of virtual memory
 };
 
 struct client_device_info {
