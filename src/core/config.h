@@ -8,8 +8,9 @@
 enum backend_kind { BACKEND_AUTO, BACKEND_HIP, BACKEND_CUDA, BACKEND_CPU };
 enum algorithm_choice { ALGO_AUTO, ALGO_ONE_SHOT, ALGO_TWO_SHOT, ALGO_DIRECT, ALGO_STAGED };
 enum protocol_bit { PROTO_LL = 1, PROTO_LL128 = 2, PROTO_SIMPLE = 4, PROTO_ALL = 7 };
+enum debug_level { DEBUG_UNSET = -1, DEBUG_NONE, DEBUG_VERSION, DEBUG_WARN, DEBUG_INFO };
 
-enum { CONFIG_TEXT_BYTES = 256, CONFIG_UNSET = -1 };
+enum { CONFIG_TEXT_BYTES = 256, CONFIG_PATH_BYTES = 1024, CONFIG_UNSET = -1 };
 
 struct config {
   int backend;    // enum backend_kind
@@ -17,20 +18,27 @@ struct config {
   int protocols;  // enum protocol_bit, for AllReduce; never empty
   bool multi_rank_gpu;
   int min_ctas;  // or CONFIG_UNSET
-  int max_ctas;  // or CONFIG_UNSET
+  int max_ctas;  // or CONFIG_UNSET; never below min_ctas
   bool graph_mixing;
   bool local_register;
-  int init_timeout_seconds;
+  int init_timeout_seconds;  // 0 for no limit
   char host_id[CONFIG_TEXT_BYTES];
   char comm_id[CONFIG_TEXT_BYTES];
   char socket_ifname[CONFIG_TEXT_BYTES];
-  int socket_family;  // AF_UNSPEC, AF_INET or AF_INET6
+  int socket_family;     // AF_UNSPEC, AF_INET or AF_INET6
+  int debug_level;       // enum debug_level
+  int debug_subsystems;  // enum log_subsystem
+  char debug_file[CONFIG_PATH_BYTES];
+  char conf_file[CONFIG_PATH_BYTES];
   uint64_t test_first_epoch;
   int test_hold_rank;  // or CONFIG_UNSET
   int test_hold_microseconds;
 };
 
-// Reads the settings as they are now. A bad value gets a warning, and the default.
+// Reads the settings as they are now, and makes the log follow them. A bad value gets a warning,
+// and the default.
 void config_load(struct config *config);
+// The same values, with no effect on the log and not a word in it.
+void config_load_quietly(struct config *config);
 
 #endif

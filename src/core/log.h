@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+struct config;
+
 enum log_subsystem {
   SUBSYS_INIT = 0x1,
   SUBSYS_COLL = 0x2,
@@ -19,7 +21,12 @@ bool log_wants_info(enum log_subsystem subsystem);
 void log_write_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_write_warning(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+// For settings, which are read again and again: a text that was logged before is dropped.
+void log_setting_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void log_setting_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// Takes over the level, the subsystems and the file. The first line logged does so by itself.
+void log_configure(const struct config *config);
 // The device number that this thread's lines show.
 void log_set_device(int ordinal);
 // Prints the version, once a process, if NCCL_DEBUG asks for it.

@@ -1,0 +1,163 @@
+// The syntax of each type of setting.
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/setting.h"
+
+// Takes C's prefixes, as NCCL does.
+static bool parse_counter(struct span value, uint64_t *number) {
+  char digits[32];
+  if (!span_copy(value, digits, sizeof digits) || digits[0] == '-') return false;
+  char *end = NULL;
+  errno = 0;
+  const uint64_t parsed = strtoull(digits, &end, 0);
+  if (errno != 0 || end == digits || *end != '\0') return false;
+  *number = parsed;
+  return true;
+}
+
+static bool parse_integer(struct span value, int minimum, int maximum, int *number) {
+  uint64_t parsed = 0;
+  if (!parse_counter(value, &parsed)) return false;
+  if (parsed < (uint64_t)minimum || parsed > (uint64_t)maximum) return false;
+  *number = (int)parsed;
+  return true;
+}
+
+static bool parse_flag(struct span value, bool *flag) {
+  int number = 0;
+  if (!parse_integer(value, 0, 1, &number)) return false;
+  *flag = number != 0;
+  return true;
+}
+
+static bool parse_choice(struct span value, const struct setting_choice *choices, int *chosen) {
+  for (; choices->name; choices++) {
+    if (span_equals_any_case(value, choices->name)) {
+      *chosen = choices->value;
+      return true;
+    }
+  }
+  return false;
+}
+
+static int all_bits(const struct setting_choice *choices) {
+  int bits = 0;
+  for (; choices->name; choices++) bits |= choices->value;
+  return bits;
+}
+
+static bool parse_set(struct span list, const struct setting_choice *choices, int *set) {
+  list = span_trim(list);
+  const bool inverted = span_skip(&list, "^");
+  int bits = 0;
+  while (list.length > 0) {
+    const struct span item = span_trim(span_split(&list, ','));
+    int bit = 0;
+    if (item.length > 0 && !parse_choice(item, choices, &bit)) return false;
+    bits |= bit;
+  }
+  *set = inverted ? all_bits(choices) & ~bits : bits;
+  return true;
+}
+
+// "LIST;collective:LIST;...": only the first list may be for all collectives.
+static bool parse_protocols(struct span value, const struct setting_choice *choices, int *set) {
+  static const struct setting_choice collectives[] = {
+      {"AllReduce", true},  {"Broadcast", false},     {"Reduce", false},
+      {"AllGather", false}, {"ReduceScatter", false}, {0},
+  };
+  int for_all_reduce = all_bits(choices);
+  for (bool first = true; value.length > 0; first = false) {
+    struct span entry = span_trim(span_split(&value, ';'));
+    if (entry.length == 0) continue;
+    int applies = true;
+    if (span_contains(entry, ':')) {
+      if (!parse_choice(span_trim(span_split(&entry, ':')), collectives, &applies)) return false;
+    } else if (!first) {
+      return false;
+    }
+    int bits = 0;
+    if (!parse_set(entry, choices, &bits)) return false;
+    if (applies) for_all_reduce = bits;
+  }
+  if (for_all_reduce == 0) return false;
+  *set = for_all_reduce;
+  return true;
+}
+
+static void *field_of(const struct setting *setting, struct config *config) {
+  return (char *)config + setting->field_offset;
+}
+
+bool setting_parse(const struct setting *setting, struct span value, struct config *config) {
+  void *field = field_of(setting, config);
+  switch (setting->type) {
+    case SETTING_FLAG:
+      return parse_flag(value, field);
+    case SETTING_INTEGER:
+      return parse_integer(value, setting->minimum, setting->maximum, field);
+    case SETTING_COUNTER:
+      return parse_counter(value, field);
+    case SETTING_TEXT:
+      return span_copy(value, field, setting->field_bytes);
+    case SETTING_CHOICE:
+      return parse_choice(value, setting->choices, field);
+    case SETTING_SET:
+      return parse_set(value, setting->choices, field);
+    case SETTING_PROTOCOLS:
+      return parse_protocols(value, setting->choices, field);
+  }
+  return false;
+}
+
+void setting_reset(const struct setting *setting, struct config *config) {
+  void *field = field_of(setting, config);
+  memset(field, 0, setting->field_bytes);
+  if (setting->default_value) {
+    setting_parse(setting, span_of(setting->default_value), config);
+  } else if (setting->type == SETTING_INTEGER || setting->type == SETTING_CHOICE) {
+    *(int *)field = CONFIG_UNSET;
+  }
+}
+
+static void describe_choices(const struct setting_choice *choices, struct text *text) {
+  text_append(text, "%s", choices->name);
+  for (choices++; choices->name; choices++) {
+    text_append(text, "%s%s", choices[1].name ? ", " : " or ", choices->name);
+  }
+}
+
+static void describe_set(const struct setting_choice *choices, struct text *text) {
+  text_append(text, "a comma list of ");
+  describe_choices(choices, text);
+  text_append(text, ", which a leading ^ inverts");
+}
+
+void setting_describe(const struct setting *setting, struct text *text) {
+  switch (setting->type) {
+    case SETTING_FLAG:
+      text_append(text, "0 or 1");
+      break;
+    case SETTING_INTEGER:
+      text_append(text, "%d to %d", setting->minimum, setting->maximum);
+      break;
+    case SETTING_COUNTER:
+      text_append(text, "0 to 2^64 - 1");
+      break;
+    case SETTING_TEXT:
+      text_append(text, "text of up to %zu bytes", setting->field_bytes - 1);
+      break;
+    case SETTING_CHOICE:
+      describe_choices(setting->choices, text);
+      break;
+    case SETTING_SET:
+      describe_set(setting->choices, text);
+      break;
+    case SETTING_PROTOCOLS:
+      describe_set(setting->choices, text);
+      text_append(text, ", leaving at least one; ;allreduce:LIST sets one collective's");
+      break;
+  }
+}
