@@ -1,6 +1,6 @@
 // How ranks that hold one unique id find each other: all-gathers through a root, over TCP.
-#ifndef PARTCCL_COMM_BOOTSTRAP_H
-#define PARTCCL_COMM_BOOTSTRAP_H
+#ifndef PARTCCL_COMM_BOOTSTRAP_BOOTSTRAP_H
+#define PARTCCL_COMM_BOOTSTRAP_BOOTSTRAP_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -19,8 +19,11 @@ struct bootstrap;
 
 // Starts a root in this process, unless NCCL_COMM_ID leaves that to rank 0.
 ncclResult_t bootstrap_create_id(const struct config *config, ncclUniqueId *id);
-// Refuses an id that bootstrap_create_id did not make.
+// Refuses an id that bootstrap_create_id did not make. Under NCCL_COMM_ID, where each rank may make
+// the id itself, the secret depends on the port alone.
 ncclResult_t bootstrap_secret_of(const ncclUniqueId *id, struct job_secret *secret);
+// For an id that no rank will join: ends its root, if that runs in this process. Accepts any bytes.
+void bootstrap_discard(const ncclUniqueId *id);
 
 // Does not wait for the other ranks.
 ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id, int rank,
@@ -29,7 +32,7 @@ ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id,
 // a rank is repeated or has left, if rank counts or record sizes differ, or at the time limit.
 ncclResult_t bootstrap_all_gather(struct bootstrap *bootstrap, const void *record,
                                   size_t record_bytes, void *records);
-// The root ends when its last rank has left. Accepts NULL.
+// No all-gather can succeed after this, so the root ends. Accepts NULL.
 void bootstrap_leave(struct bootstrap *bootstrap);
 
 #endif

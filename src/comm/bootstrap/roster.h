@@ -1,0 +1,47 @@
+// The root's book-keeping, free of sockets: who has come, their records, and any failure.
+#ifndef PARTCCL_COMM_BOOTSTRAP_ROSTER_H
+#define PARTCCL_COMM_BOOTSTRAP_ROSTER_H
+
+#include "comm/bootstrap/wire.h"
+#include "core/error.h"
+
+// An answer as it is sent.
+struct verdict {
+  struct answer_header header;
+  char cause[ERROR_TEXT_BYTES];
+};
+
+// Starts as all zeros.
+struct roster {
+  uint32_t rank_count;  // as the first rank gave it
+  uint32_t first_rank;
+  uint32_t greetings;            // refused ones too
+  uint32_t greetings_due;        // the highest rank count that anyone gave
+  uint8_t *progress;             // of each rank
+  struct answer_header *answer;  // of the all-gather under way, followed by its records
+  uint32_t record_bytes;
+  uint32_t record_bytes_rank;  // who set that size
+  uint32_t records;
+  struct verdict verdict;
+};
+
+void roster_free(struct roster *roster);
+
+// The first failure stands, and makes the steps below do nothing.
+void roster_fail(struct roster *roster, ncclResult_t result, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+// Fails, naming the ranks that the others wait for.
+void roster_time_out(struct roster *roster, uint32_t seconds);
+bool roster_failed(const struct roster *roster);
+
+void roster_admit(struct roster *roster, const struct greeting *greeting);
+// True once as many ranks have come as any of them expects.
+bool roster_heard_all(const struct roster *roster);
+
+// Where that rank's record goes, or NULL after a failure.
+void *roster_place_record(struct roster *roster, uint32_t rank, uint32_t bytes);
+// Returns true if that was the last one: `answer` is then complete.
+bool roster_count_record(struct roster *roster, uint32_t rank);
+void roster_start_next_gather(struct roster *roster);
+
+#endif
