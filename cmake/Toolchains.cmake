@@ -3,7 +3,7 @@
 
 set(PARTCCL_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set(PARTCCL_HIP AUTO CACHE STRING "Build the HIP back end: AUTO, ON or OFF")
-set(PARTCCL_CUDA_ARCHITECTURES "80;90" CACHE STRING "SM versions; the first also gives the PTX")
+set(PARTCCL_CUDA_ARCHITECTURES "80;90" CACHE STRING "SM versions; the last also gives the PTX")
 set(PARTCCL_HIP_ARCHITECTURES "gfx90a;gfx942;gfx950" CACHE STRING "AMD GPU targets")
 
 function(partccl_settle_back_end name found needs)

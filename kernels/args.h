@@ -1,0 +1,155 @@
+// What the host and the kernels share: launch arguments, and the layout of the memory they use.
+#ifndef PARTCCL_KERNELS_ARGS_H
+#define PARTCCL_KERNELS_ARGS_H
+
+#include <stdint.h>
+
+enum {
+  MAX_RANKS = 256,
+  MAX_RANKS_PER_LAUNCH = 96,
+  MAX_BLOCKS = 512,
+  BLOCK_THREADS = 256,
+  // Kernels are built so that a compute unit holds this many blocks.
+  RESIDENT_BLOCKS_PER_UNIT = 4,
+  BANKS = 2,
+  HEADER_BYTES = 128,
+  // The call counter counts in fractions of a call, so that every block can add its share.
+  CALL_FRACTION_BITS = 10,
+};
+
+// Signed and unsigned integers share their kernels.
+#define FOR_EACH_ELEMENT(X) X(i8) X(i32) X(i64) X(f16) X(f32) X(f64) X(bf16) X(e4m3) X(e5m2)
+
+#define ELEMENT_ENUMERATOR(name) ELEMENT_##name,
+enum element { FOR_EACH_ELEMENT(ELEMENT_ENUMERATOR) ELEMENT_COUNT };
+
+// Kernel numbers: partccl_small_E and partccl_general_E for each element E, then partccl_knock.
+enum {
+  KERNEL_SMALL = 0,
+  KERNEL_GENERAL = ELEMENT_COUNT,
+  KERNEL_KNOCK = 2 * ELEMENT_COUNT,
+  KERNEL_COUNT
+};
+
+enum operation {
+  OPERATION_SUM,
+  OPERATION_PRODUCT,
+  OPERATION_MAX,
+  OPERATION_MIN,
+  OPERATION_AVERAGE,
+  OPERATION_SCALED_SUM,
+};
+
+enum algorithm {
+  ALGORITHM_WORDS,           // one-shot, LL
+  ALGORITHM_LINES_ONE_SHOT,  // LL128
+  ALGORITHM_LINES_TWO_SHOT,  // LL128
+  ALGORITHM_STAGED,
+};
+
+// Scratch slots: one for each bank and source rank, at a stride that no call changes.
+struct slots {
+  uint32_t offset;
+  uint32_t stride;
+};
+
+// Offsets into a rank's heap, which starts with its struct heap_state.
+struct heap_layout {
+  struct slots headers;
+  struct slots words;
+  struct slots scattered_lines;
+  struct slots published_lines;
+  struct slots scattered_chunks;
+  struct slots published_chunks;
+  uint32_t meetings;  // uint64_t[blocks][ranks]
+  uint32_t knocks;    // uint64_t[ranks]
+};
+
+struct heap_state {
+  uint64_t calls;          // in units of 2^-CALL_FRACTION_BITS
+  uint64_t broken;         // a wait of this rank has been given up
+  uint64_t knocks;         // stream waits so far
+  uint64_t finished_call;  // 1 + the latest call that went direct, and needs no more stream waits
+  struct board *board;
+  char *heaps[MAX_RANKS];
+};
+
+// What all ranks must agree on in a call.
+struct signature {
+  uint64_t count;
+  uint32_t kind;
+};
+
+enum fault_kind { FAULT_NONE, FAULT_PEER_GONE, FAULT_MISMATCH };
+enum presence { RANK_PRESENT, RANK_DESTROYED, RANK_ABORTED, RANK_DIED };
+
+struct board_rank {
+  uint32_t gate;      // the stream waits for this to be 1
+  uint32_t presence;  // enum presence
+  uint32_t fault;     // enum fault_kind; written after the fields below
+  uint32_t culprit;
+  uint64_t counts[2];  // this rank's and the culprit's
+  uint32_t kinds[2];
+};
+
+// Host memory that all ranks and their kernels see. Kernels read it only after a long wait.
+struct board {
+  uint32_t failed;
+  uint32_t gates_stay_open;
+  struct board_rank ranks[MAX_RANKS];
+};
+
+// The same on every rank. An algorithm is a series of steps; only a step's start waits for peers.
+struct plan {
+  struct signature signature;
+  uint64_t bytes;
+  uint64_t reciprocal;  // the bits of 1 / ranks, in the accumulator's type
+  uint64_t direct_slice_bytes;
+  uint32_t slot_bytes;  // of user data, in one slot in one round
+  uint32_t rounds;
+  uint32_t steps;
+  uint16_t rank_count;
+  uint8_t algorithm;
+  uint8_t tries_direct;  // `algorithm` runs only if some rank's buffers are out of reach
+  uint8_t operation;
+  uint8_t is_signed;   // floats are
+  uint8_t one_memory;  // all heaps are equally near, so published data is written once
+  uint8_t streaming;   // user data would only push scratch out of the cache
+};
+
+enum reach { REACH_NONE, REACH_SAME_ADDRESS, REACH_BY_VIEWS };
+
+struct rank_call {
+  char *heap;
+  const char *send;
+  char *recv;
+  uint64_t scalar;  // its bits, or its address
+  uint16_t rank;
+  uint16_t first_view;
+  uint16_t hold_microseconds;  // for tests
+  uint8_t reach;
+  uint8_t scalar_is_address;
+};
+
+// A rank's buffers at the addresses that one peer has for them.
+struct view {
+  uint64_t send;
+  uint64_t recv;
+};
+
+// Row y of the grid runs calls[y]. Views lie past the last call in use.
+struct launch_args {
+  struct plan plan;
+  struct heap_layout layout;
+  uint32_t first_step;
+  uint32_t end_step;
+  union {
+    struct rank_call calls[MAX_RANKS_PER_LAUNCH];
+    struct view views[MAX_RANKS_PER_LAUNCH * sizeof(struct rank_call) / sizeof(struct view)];
+  };
+};
+
+// partccl_survey sets one of these bytes for each compute unit that it runs on.
+enum { SURVEY_UNITS = 512 };
+
+#endif

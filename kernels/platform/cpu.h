@@ -1,0 +1,152 @@
+// CPU: the grid is one block of one thread, whose packs are wide enough for vector instructions.
+// Flags carry the ordering themselves, in place of fences, which ThreadSanitizer cannot follow.
+#ifndef PARTCCL_KERNELS_PLATFORM_CPU_H
+#define PARTCCL_KERNELS_PLATFORM_CPU_H
+
+#include <sched.h>
+#include <unistd.h>
+
+#define DEVICE __attribute__((always_inline)) inline
+#define BLOCK_SHARED
+#define UNROLLED
+#define ROLLED
+#define KERNEL(name) static void name(const launch_args &args, int call_index)
+#define CALL_INDEX call_index
+
+#include "kernels/platform/common.h"
+
+namespace {
+
+constexpr int kThreads = 1;
+constexpr int kLanes = 1;
+constexpr int kPackBytes = 256;
+constexpr int kLineBytes = 64;
+constexpr int kLanePartOfLine = 64;
+constexpr int kLoadsInFlight = 1;
+constexpr bool kAccessesNeedAlignment = false;
+constexpr unsigned kPollsBetweenChecks = 64;
+
+DEVICE int opaque(int value) {
+  return value;
+}
+DEVICE int thread_index() {
+  return 0;
+}
+DEVICE int warp_index() {
+  return 0;
+}
+DEVICE int block_index() {
+  return 0;
+}
+DEVICE int block_count() {
+  return 1;
+}
+
+DEVICE void sync_warp() {}
+DEVICE bool any_lane(bool value) {
+  return value;
+}
+DEVICE void sync_block() {}
+DEVICE bool any_thread(bool value) {
+  return value;
+}
+
+DEVICE void await_previous_kernel() {}
+DEVICE void admit_next_kernel() {}
+DEVICE void release_fence(bool /*one_memory*/) {}
+DEVICE void acquire_fence() {}
+DEVICE void order_after_flags() {}
+DEVICE void release_earlier_kernels() {}
+
+DEVICE void full_fence() {
+  int nothing = 0;
+  __atomic_fetch_add(&nothing, 0, __ATOMIC_SEQ_CST);
+}
+
+template <class T>
+DEVICE T load_flag(const T *flag) {
+  return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+}
+
+template <class T>
+DEVICE void store_flag(T *flag, T value) {
+  __atomic_store_n(flag, value, __ATOMIC_RELEASE);
+}
+
+DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
+  *counter += amount;
+}
+
+// Sets the flag. True for the one thread that found it clear.
+DEVICE bool claim_first(uint64_t *flag) {
+  return __atomic_exchange_n(flag, 1, __ATOMIC_RELAXED) == 0;
+}
+
+DEVICE WordPair load_words(const char *from) {
+  const auto *words = reinterpret_cast<const uint64_t *>(from);
+  return {load_flag(words), load_flag(words + 1)};
+}
+
+DEVICE void store_words(char *to, WordPair pair) {
+  auto *words = reinterpret_cast<uint64_t *>(to);
+  store_flag(words, pair.low);
+  store_flag(words + 1, pair.high);
+}
+
+template <int Bytes>
+DEVICE Pack<Bytes> load_pack(const char *from, bool /*streaming*/) {
+  Pack<Bytes> pack;
+  __builtin_memcpy(&pack, from, Bytes);
+  return pack;
+}
+
+template <int Bytes>
+DEVICE void store_pack(char *to, const Pack<Bytes> &pack, bool /*streaming*/) {
+  __builtin_memcpy(to, &pack, Bytes);
+}
+
+template <class T>
+DEVICE T load_element(const char *from) {
+  T piece;
+  __builtin_memcpy(&piece, from, sizeof(T));
+  return piece;
+}
+
+template <class T>
+DEVICE void store_element(char *to, T value) {
+  __builtin_memcpy(to, &value, sizeof(T));
+}
+
+DEVICE Pack<kLineBytes> load_line(const char *slot, uint32_t offset) {
+  return load_pack<kLineBytes>(slot + offset, false);
+}
+
+DEVICE void store_line(char *slot, uint32_t offset, const Pack<kLineBytes> &line) {
+  constexpr int kFlagAt = kLineBytes - sizeof(uint64_t);
+  __builtin_memcpy(slot + offset, &line, kFlagAt);
+  store_flag(reinterpret_cast<uint64_t *>(slot + offset + kFlagAt),
+             load_element<uint64_t>(reinterpret_cast<const char *>(&line) + kFlagAt));
+}
+
+DEVICE void sleep_microseconds(unsigned microseconds) {
+  usleep(microseconds);
+}
+
+// The peer may need this very core, so spinning soon gives way to yielding, and that to sleep.
+DEVICE void back_off(unsigned polls) {
+  constexpr unsigned kSpins = 100;
+  constexpr unsigned kYields = 4000;
+  if (polls > kYields) {
+    sleep_microseconds(50);
+  } else if (polls > kSpins) {
+    sched_yield();
+  } else {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+}
+
+}  // namespace
+
+#endif

@@ -1,0 +1,12 @@
+#ifndef PARTCCL_KERNELS_PLATFORM_PLATFORM_H
+#define PARTCCL_KERNELS_PLATFORM_PLATFORM_H
+
+#ifdef __NVCC__
+#include "kernels/platform/nvidia.h"
+#elif defined(__HIP__)
+#include "kernels/platform/amd.h"
+#else
+#include "kernels/platform/cpu.h"
+#endif
+
+#endif

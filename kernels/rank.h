@@ -1,0 +1,80 @@
+// One rank's part in one call: who it is, and where its scratch lies.
+#ifndef PARTCCL_KERNELS_RANK_H
+#define PARTCCL_KERNELS_RANK_H
+
+#include "kernels/platform/platform.h"
+
+namespace {
+
+constexpr int kWarps = kThreads / kLanes;
+
+DEVICE int lane_index() {
+  return thread_index() % kLanes;
+}
+
+// The blocks that move this rank's data.
+struct Workers {
+  int index;
+  int count;
+};
+
+struct Rank {
+  const launch_args &args;
+  const struct plan &plan;
+  const heap_layout &layout;
+  const rank_call &call;
+  uint64_t epoch;  // the number of this call
+  bool broken;     // an earlier wait was given up: no peer's buffer may be touched again
+
+  DEVICE Rank(const launch_args &launch, int call_index)
+      : args(launch),
+        plan(launch.plan),
+        layout(launch.layout),
+        call(launch.calls[call_index]),
+        epoch(load_flag(&state()->calls) >> CALL_FRACTION_BITS),
+        broken(load_flag(&state()->broken) != 0) {}
+
+  DEVICE heap_state *state() const { return reinterpret_cast<heap_state *>(call.heap); }
+  DEVICE char *heap_of(int rank) const { return state()->heaps[rank]; }
+
+  // Banks alternate with each round. Calls have an odd number of rounds, so also between calls.
+  DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
+    const uint32_t bank = (static_cast<uint32_t>(epoch) + round) % BANKS;
+    return heap + (region.offset + (((bank * plan.rank_count) + source) * region.stride));
+  }
+
+  // Data for all ranks goes into each one's heap or, in one memory, only into the first.
+  DEVICE int audience() const { return plan.one_memory != 0 ? 1 : plan.rank_count; }
+  DEVICE char *published() const { return plan.one_memory != 0 ? heap_of(0) : call.heap; }
+
+  // Differs from the flag of every earlier call, and from that of the bank's previous round.
+  // The top bit keeps it from matching fresh memory.
+  template <class Flag>
+  DEVICE Flag flag(uint32_t round) const {
+    constexpr Flag kTop = Flag{1} << ((8 * sizeof(Flag)) - 1);
+    return kTop | static_cast<Flag>(epoch << 1) | (round / BANKS % 2);
+  }
+
+  // Lets tests make this rank a slow reader, and its last warp the slowest.
+  DEVICE void hold_if_asked() const {
+    if (call.hold_microseconds != 0) {
+      sleep_microseconds(call.hold_microseconds * (warp_index() == kWarps - 1 ? 2 : 1));
+    }
+  }
+
+  // The counter reaches the next call only when the last block has added its share, so a block
+  // that starts late still reads this one.
+  DEVICE void finish_launch() const {
+    sync_block();
+    // Not before the waits are over: the next kernel could take the room that a peer needs.
+    admit_next_kernel();
+    if (thread_index() == 0 && args.end_step == plan.steps) {
+      const int rest = (1 << CALL_FRACTION_BITS) - block_count();
+      add_to_counter(&state()->calls, 1 + (block_index() == 0 ? rest : 0));
+    }
+  }
+};
+
+}  // namespace
+
+#endif

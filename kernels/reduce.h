@@ -1,0 +1,200 @@
+// The reduction itself. Every algorithm goes through it, which is why they give the same bits.
+#ifndef PARTCCL_KERNELS_REDUCE_H
+#define PARTCCL_KERNELS_REDUCE_H
+
+#include "kernels/elements.h"
+
+namespace {
+
+template <class Bits, int Bytes>
+DEVICE Pack<Bytes> divide_integers(Pack<Bytes> pack, uint32_t divisor, bool is_signed) {
+  Bits values[Bytes / sizeof(Bits)];
+  __builtin_memcpy(values, &pack, Bytes);
+  UNROLLED
+  for (Bits &value : values) {
+    const bool negative = is_signed && value >> ((8 * sizeof(Bits)) - 1) != 0;
+    const auto quotient = static_cast<Bits>(static_cast<Bits>(negative ? -value : value) / divisor);
+    value = negative ? -quotient : quotient;
+  }
+  return bit_cast<Pack<Bytes>>(values);
+}
+
+// Takes one pack from each rank, in rank order.
+// Min and max are one operation: the least of unsigned keys, ordered as the values are.
+template <class Element, int Bytes>
+class Accumulator {
+  using Bits = typename Element::Bits;
+  using Wide = typename Element::Wide;
+  using Key = typename Element::WideBits;
+  static constexpr int kCount = Bytes / sizeof(Bits);
+  static constexpr int kTopAt = (8 * sizeof(Key)) - 1;
+  static constexpr Key kTop = Key{1} << kTopAt;
+  static constexpr Key kOnes = static_cast<Key>(~Key{0});
+
+ public:
+  // `scalars` holds each rank's factor in a scaled sum.
+  DEVICE Accumulator(const plan &plan, const uint64_t *scalars) : plan_(plan), scalars_(scalars) {}
+
+  DEVICE void reset() {
+    // -0, unlike +0, changes nothing that is added to it.
+    Key identity = Element::kIsFloat ? kTop : 0;
+    if (plan_.operation == OPERATION_PRODUCT) identity = bit_cast<Key>(Wide{1});
+    if (is_extreme()) identity = kOnes;
+    UNROLLED
+    for (Key &value : values_) value = identity;
+  }
+
+  // Adds the packs of ranks from `first_rank`, as far as there are ranks.
+  template <int Count>
+  DEVICE void add(const Pack<Bytes> (&packs)[Count], int first_rank) {
+    if (plan_.operation == OPERATION_SUM) {
+      combine(packs, first_rank, [](Wide sum, Wide value, int) -> Wide { return sum + value; });
+    } else if (is_extreme()) {
+      combine(packs, first_rank, [flip = key_flip()](Wide least, Wide value, int) {
+        return bit_cast<Wide>(smaller(bit_cast<Key>(least), to_key(value, flip)));
+      });
+    } else if (plan_.operation == OPERATION_PRODUCT) {
+      combine(packs, first_rank,
+              [](Wide product, Wide value, int) -> Wide { return product * value; });
+    } else {
+      combine(packs, first_rank, [this](Wide sum, Wide value, int rank) -> Wide {
+        return sum + (value * factor(rank));
+      });
+    }
+  }
+
+  DEVICE Pack<Bytes> result() {
+    if (is_extreme()) {
+      UNROLLED
+      for (Key &value : values_) value = from_key(value, key_flip());
+    }
+    Bits narrowed[kCount];
+    UNROLLED
+    for (int i = 0; i < kCount; i++) narrowed[i] = Element::narrow(bit_cast<Wide>(values_[i]));
+    const auto pack = bit_cast<Pack<Bytes>>(narrowed);
+    if constexpr (!Element::kIsFloat) {
+      if (plan_.operation == OPERATION_AVERAGE) {
+        return divide_integers<Bits>(pack, plan_.rank_count, plan_.is_signed != 0);
+      }
+    }
+    return pack;
+  }
+
+ private:
+  template <int Count, class Combine>
+  DEVICE void combine(const Pack<Bytes> (&packs)[Count], int first_rank, Combine with) {
+    UNROLLED
+    for (int i = 0; i < Count; i++) {
+      if (i > 0 && first_rank + i >= plan_.rank_count) break;
+      Bits inputs[kCount];
+      __builtin_memcpy(inputs, &packs[i], Bytes);
+      UNROLLED
+      for (int j = 0; j < kCount; j++) {
+        values_[j] = bit_cast<Key>(
+            with(bit_cast<Wide>(values_[j]), Element::widen(inputs[j]), first_rank + i));
+      }
+    }
+  }
+
+  DEVICE Wide factor(int rank) const {
+    if (plan_.operation == OPERATION_SCALED_SUM) {
+      return Element::widen(
+          static_cast<Bits>(*const_cast<const volatile uint64_t *>(&scalars_[rank])));
+    }
+    return Element::kIsFloat ? bit_cast<Wide>(static_cast<Key>(plan_.reciprocal)) : Wide{1};
+  }
+
+  DEVICE bool is_extreme() const {
+    return plan_.operation == OPERATION_MIN || plan_.operation == OPERATION_MAX;
+  }
+
+  DEVICE Key key_flip() const {
+    return (plan_.operation == OPERATION_MAX ? kOnes : 0) ^ (plan_.is_signed != 0 ? kTop : 0);
+  }
+
+  // Among negative floats, larger bits are smaller values.
+  static DEVICE Key mirror_negative(Key bits) {
+    return Element::kIsFloat && bits >> kTopAt != 0 ? bits ^ (kTop - 1) : bits;
+  }
+
+  // A NaN gets the key that never wins.
+  static DEVICE Key to_key(Wide value, Key flip) {
+    return value != value ? kOnes : mirror_negative(bit_cast<Key>(value)) ^ flip;
+  }
+
+  static DEVICE Key from_key(Key key, Key flip) { return mirror_negative(key ^ flip); }
+
+  const plan &plan_;
+  const uint64_t *scalars_;
+  Key values_[kCount];
+};
+
+// The positions that one thread or warp takes: first, first + stride, ... below end.
+template <class Index>
+struct Share {
+  Index first;
+  Index stride;
+  Index end;
+};
+
+// Keeps Positions x Ranks loads in flight. Several positions need all ranks to fit into one pass.
+template <int Positions, int Ranks, class Sum, class Index, class Load, class Emit>
+DEVICE void fold_in_shape(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
+  ROLLED
+  for (Index first = share.first; first < share.end; first += Positions * share.stride) {
+    if (Positions == 1) sum.reset();
+    ROLLED
+    for (int base = 0; base < (Positions == 1 ? rank_count : 1); base += Ranks) {
+      decltype(sum.result()) packs[Positions][Ranks] = {};
+      UNROLLED
+      for (int i = 0; i < Positions * Ranks; i++) {
+        const Index at = first + (i / Ranks * share.stride);
+        const int rank = base + (i % Ranks);
+        if (at < share.end && rank < rank_count) packs[i / Ranks][i % Ranks] = load(at, rank);
+      }
+      UNROLLED
+      for (int i = 0; i < Positions; i++) {
+        const Index at = first + (i * share.stride);
+        if (at >= share.end) break;
+        if (Positions > 1) sum.reset();
+        sum.add(packs[i], base);
+        if (Positions > 1) emit(at, sum.result());
+      }
+    }
+    if (Positions == 1) emit(first, sum.result());
+  }
+}
+
+// For each position, emit(position, the reduction of load(position, rank) over all ranks).
+template <class Sum, class Index, class Load, class Emit>
+DEVICE void fold(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
+  if constexpr (kLoadsInFlight == 1) {
+    fold_in_shape<1, 1>(sum, rank_count, share, load, emit);
+  } else if (rank_count <= 2) {
+    fold_in_shape<kLoadsInFlight / 2, 2>(sum, rank_count, share, load, emit);
+  } else {
+    fold_in_shape<1, kLoadsInFlight>(sum, rank_count, share, load, emit);
+  }
+}
+
+// For each position, store(position, load(position)), with several loads in flight.
+template <int Batch, class Index, class Load, class Store>
+DEVICE void transfer(Share<Index> share, Load load, Store store) {
+  ROLLED
+  for (Index first = share.first; first < share.end; first += Batch * share.stride) {
+    decltype(load(first)) packs[Batch] = {};
+    UNROLLED
+    for (int i = 0; i < Batch; i++) {
+      if (first + (i * share.stride) < share.end) packs[i] = load(first + (i * share.stride));
+    }
+    UNROLLED
+    for (int i = 0; i < Batch; i++) {
+      if (first + (i * share.stride) >= share.end) break;
+      store(first + (i * share.stride), packs[i]);
+    }
+  }
+}
+
+}  // namespace
+
+#endif
