@@ -1,0 +1,106 @@
+// Captured calls, replayed with new inputs among direct calls.
+#include "support/job_test.h"
+
+namespace {
+
+// One graph for each of a driver's streams, holding the first `calls` calls of a batch.
+class Graphs {
+ public:
+  Graphs(Driver &driver, const Comm &comm, Batch &batch, size_t calls) : driver_(driver) {
+    ForEachStream([](const Rank &rank) {
+      MUST(Client().capture_begin(rank.streams[0], CLIENT_CAPTURE_THREAD_LOCAL));
+    });
+    for (size_t call = 0; call < calls; call++) batch.Issue(comm, call);
+    graphs_.resize(driver.ranks().size());
+    ForEachStream([&](const Rank &rank) {
+      MUST(Client().capture_end(rank.streams[0], &graphs_[rank.local]));
+    });
+    driver.Barrier();
+  }
+  ~Graphs() {
+    ForEachStream([&](const Rank &rank) { MUST(Client().graph_destroy(graphs_[rank.local])); });
+  }
+  Graphs(const Graphs &) = delete;
+  Graphs &operator=(const Graphs &) = delete;
+
+  void Launch(size_t lane, int late_rank) {
+    ForEachStream([&](const Rank &rank) {
+      if (rank.number == late_rank) SleepMicroseconds(200);
+      MUST(Client().graph_launch(graphs_[rank.local], rank.streams.at(lane)));
+    });
+  }
+
+ private:
+  void ForEachStream(const std::function<void(const Rank &)> &action) {
+    const bool shared = driver_.placement().streams == Streams::kShared;
+    driver_.ForEachRank([&](const Rank &rank) {
+      if (!shared || rank.local == 0) action(rank);
+    });
+  }
+
+  Driver &driver_;
+  std::vector<client_graph *> graphs_;
+};
+
+constexpr size_t kReplaysPerDirectCall = 3;
+constexpr size_t kReplaysPerDelay = 8;
+
+// The captured calls' buffers, then each replay's data, then the direct calls.
+Calls LayOut(Driver &driver, const Calls &captured, size_t replays) {
+  Calls calls;
+  for (size_t i = 0; i <= replays; i++) calls.insert(calls.end(), captured.begin(), captured.end());
+  for (size_t replay = 0; replay < replays; replay += kReplaysPerDirectCall) {
+    calls.push_back(RandomCall(driver, 2, 16));
+  }
+  return calls;
+}
+
+// Direct calls use the first stream, and replays `lane`. Nothing but the library orders the two.
+void Replay(Driver &driver, const Comm &comm, const Calls &captured, size_t replays, size_t lane) {
+  const size_t width = captured.size();
+  Batch batch(driver, LayOut(driver, captured, replays), comm.path());
+  Graphs graphs(driver, comm, batch, width);
+  size_t direct_call = (replays + 1) * width;
+  for (size_t replay = 0; replay < replays; replay++) {
+    const size_t data = (replay + 1) * width;
+    driver.Note("replay " + std::to_string(replay) + ", path " + comm.path().name);
+    for (size_t i = 0; i < width; i++) batch.Copy(data + i, i, lane);
+    graphs.Launch(lane, replay % kReplaysPerDelay == 0 ? 1 : -1);
+    for (size_t i = 0; i < width; i++) batch.Copy(i, data + i, lane);
+    if (replay % kReplaysPerDirectCall == 0) batch.Issue(comm, direct_call++);
+    driver.KeepInStep(replay);
+  }
+  for (size_t i = 0; i < width; i++) batch.Disregard(i);
+  batch.Check();
+}
+
+Calls ThreeCalls(size_t small, size_t medium, size_t large) {
+  return {{small, ncclBfloat16, Op::kAvg, true},
+          {medium, ncclFloat32, Op::kPreMulDevice},
+          {large, ncclFloat32, Op::kSum, true}};
+}
+
+// The first capture comes before any direct call, so that scratch is created during it.
+JOB_TEST(Graphs, EachReplayReducesItsOwnInputs, Only(Needs::kGpu, Threads(2)),
+         Only(Needs::kGpu, Processes(2)), Only(Needs::kGpu, Grouped(2)),
+         Grouped(4, Streams::kShared), Grouped(4, Streams::kGreenStreams),
+         Threads(8, Streams::kGreenContexts)) {
+  const Comm comm(driver);
+  Replay(driver, comm, ThreeCalls(100, 100003, 1100009), 6, 0);
+  Replay(driver, comm, Sums({257}), driver.Effort(1000, 0, 60), 0);
+  Replay(driver, comm, ThreeCalls(3, 1000, 4099), driver.Effort(1000, 0, 30), 0);
+}
+
+JOB_TEST(Graphs, EveryPath, Threads(3, Streams::kGreenContexts), Only(Needs::kGpu, Processes(3))) {
+  for (const Path &path : EveryPath()) {
+    Replay(driver, Comm(driver, path), ThreeCalls(3, 1000, 70001), driver.Effort(40, 0, 7), 0);
+  }
+}
+
+JOB_TEST(Graphs, ReplayOnAnotherStreamThanDirectCalls, Only(Needs::kGpu, Threads(2)),
+         Only(Needs::kGpu, Processes(2)), Grouped(3, Streams::kShared)) {
+  const Comm comm(driver, kDefaultPath, Hold(0, 20));
+  Replay(driver, comm, ThreeCalls(3, 1000, 70001), driver.Effort(150, 0, 20), 1);
+}
+
+}  // namespace

@@ -1,0 +1,150 @@
+#include "support/arena.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "support/checks.h"
+
+namespace {
+
+constexpr size_t kGuardBytes = 128;
+
+// Fills `out` with the endless repetition of `pattern`, from `phase` on.
+void Repeat(const Bytes &pattern, size_t phase, size_t bytes, unsigned char *out) {
+  const size_t start = phase % pattern.size();
+  const size_t head = std::min(pattern.size() - start, bytes);
+  size_t done = std::min(pattern.size(), bytes);
+  std::memcpy(out, &pattern[start], head);
+  std::memcpy(out + head, pattern.data(), done - head);
+  for (; done < bytes; done *= 2) std::memcpy(out + done, out, std::min(done, bytes - done));
+}
+
+// Rounds down, so that the front guard has negative indices.
+ptrdiff_t ElementAt(const Buffer &buffer, size_t offset) {
+  const size_t size = buffer.format->bytes;
+  if (offset >= buffer.data) return static_cast<ptrdiff_t>((offset - buffer.data) / size);
+  return -static_cast<ptrdiff_t>((buffer.data - offset + size - 1) / size);
+}
+
+}  // namespace
+
+const char *NameOf(Memory memory) {
+  static constexpr std::array<const char *, kMemoryKinds> kNames = {
+      "plain", "virtual", "exportable", "pool", "pinned", "ncclMemAlloc"};
+  return kNames.at(static_cast<size_t>(memory));
+}
+
+size_t Arena::Add(Buffer buffer, size_t offset) {
+  buffer.begin = bytes();
+  buffer.data = buffer.begin + kGuardBytes + offset;
+  buffer.end = (((buffer.data + buffer.bytes) / kGuardBytes) + 2) * kGuardBytes;
+  buffers_.push_back(std::move(buffer));
+  return buffers_.size() - 1;
+}
+
+unsigned char *Arena::At(size_t offset) const {
+  return static_cast<unsigned char *>(allocation_.data) + offset;
+}
+
+void Arena::Allocate() {
+  if (memory_ == Memory::kNccl) {
+    MUST(ncclMemAlloc(&allocation_.data, bytes()));
+    return;
+  }
+  MUST(Client().allocate(client_memory(memory_), bytes(), rank_.streams.back(), &allocation_));
+}
+
+void Arena::Release() {
+  if (memory_ == Memory::kNccl) {
+    MUST(ncclMemFree(allocation_.data));
+    return;
+  }
+  MUST(Client().release(&allocation_, rank_.streams.back()));
+  MUST(Client().stream_synchronize(rank_.streams.back()));
+}
+
+void Arena::Upload() {
+  for (size_t offset = 0; offset < bytes(); offset += Window::kBytes) {
+    const size_t length = std::min(Window::kBytes, bytes() - offset);
+    Paint(offset, length, false, driver_.window());
+    Transfer(At(offset), driver_.window(), length);
+  }
+}
+
+std::vector<Damage> Arena::Inspect() {
+  std::vector<Damage> damages;
+  Bytes expected(std::min(Window::kBytes, bytes()));
+  for (size_t offset = 0; offset < bytes(); offset += Window::kBytes) {
+    const size_t length = std::min(Window::kBytes, bytes() - offset);
+    Transfer(driver_.window(), At(offset), length);
+    Paint(offset, length, true, expected.data());
+    if (std::memcmp(driver_.window(), expected.data(), length) != 0) {
+      Compare(offset, length, expected, damages);
+    }
+  }
+  for (Damage &damage : damages) FetchElement(damage);
+  return damages;
+}
+
+size_t Arena::BufferAt(size_t offset) const {
+  const auto lies_before = [&](const Buffer &buffer) { return buffer.end <= offset; };
+  return std::partition_point(buffers_.begin(), buffers_.end(), lies_before) - buffers_.begin();
+}
+
+void Arena::Paint(size_t offset, size_t bytes, bool after, unsigned char *image) const {
+  const size_t stop = offset + bytes;
+  const auto place = [&](size_t position) { return std::clamp(position, offset, stop) - offset; };
+  for (size_t i = BufferAt(offset); i < buffers_.size() && buffers_[i].begin < stop; i++) {
+    const Buffer &buffer = buffers_[i];
+    const Bytes &pattern = after && !buffer.after.empty() ? buffer.after : buffer.before;
+    const size_t data = place(buffer.data);
+    const size_t data_end = pattern.empty() ? data : place(buffer.data + buffer.bytes);
+    std::memset(image + place(buffer.begin), buffer.filler, data - place(buffer.begin));
+    if (data < data_end)
+      Repeat(pattern, offset + data - buffer.data, data_end - data, image + data);
+    std::memset(image + data_end, buffer.filler, place(buffer.end) - data_end);
+  }
+}
+
+// On the stream that calls seldom use, so that buffers can be read while a call is stuck.
+void Arena::Transfer(void *to, const void *from, size_t bytes) const {
+  MUST(Client().copy(to, from, bytes, rank_.streams.back()));
+  MUST(Client().stream_synchronize(rank_.streams.back()));
+  driver_.Progress();
+}
+
+void Arena::Compare(size_t offset, size_t bytes, const Bytes &expected,
+                    std::vector<Damage> &damages) {
+  const unsigned char *got = driver_.window();
+  size_t index = BufferAt(offset);
+  for (size_t at = offset; at < offset + bytes; at++) {
+    if (at == buffers_[index].end) index++;
+    const Buffer &buffer = buffers_[index];
+    if (!buffer.checked && at >= buffer.data && at < buffer.data + buffer.bytes) {
+      at = buffer.data + buffer.bytes - 1;
+    } else if (got[at - offset] != expected[at - offset]) {
+      const ptrdiff_t element = ElementAt(buffer, at);
+      if (damages.empty() || damages.back().buffer != index) {
+        damages.push_back({index, element, element, 1, 0, 0});
+      }
+      Damage &damage = damages.back();
+      damage.count += element != damage.last ? 1 : 0;
+      damage.last = element;
+    }
+  }
+}
+
+// An element can straddle two windows, so it is read again.
+void Arena::FetchElement(Damage &damage) {
+  const Buffer &buffer = buffers_[damage.buffer];
+  const size_t size = buffer.format->bytes;
+  const ptrdiff_t start =
+      static_cast<ptrdiff_t>(buffer.data) + (damage.first * static_cast<ptrdiff_t>(size));
+  const size_t offset = std::min<size_t>(std::max<ptrdiff_t>(start, 0), bytes() - size);
+  Transfer(driver_.window(), At(offset), size);
+  damage.got = buffer.format->Load(driver_.window(), 0);
+  Paint(offset, size, true, driver_.window());
+  damage.expected = buffer.format->Load(driver_.window(), 0);
+}

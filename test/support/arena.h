@@ -1,0 +1,76 @@
+// One allocation that holds all buffers of a rank between guard bytes, and knows what each of its
+// bytes must be before and after the calls.
+#ifndef PARTCCL_TEST_ARENA_H
+#define PARTCCL_TEST_ARENA_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/driver.h"
+#include "support/numbers.h"
+
+// The first five have the client's values.
+enum class Memory : uint8_t { kPlain, kVirtual, kVirtualExportable, kPool, kPinned, kNccl };
+constexpr unsigned kMemoryKinds = 6;
+
+const char *NameOf(Memory memory);
+
+struct Buffer {
+  const char *role;
+  const Format *format;
+  size_t bytes;
+  unsigned char filler;  // of its guards, and its poison
+  Bytes before;          // repeats; empty for poison
+  Bytes after;           // repeats; empty if it must not change
+  bool checked = true;   // its guards always are
+
+  // Offsets in the arena, set by Arena::Add. The guards lie between them and the data.
+  size_t begin = 0;
+  size_t data = 0;
+  size_t end = 0;
+};
+
+// What is wrong in one buffer. Indices outside it are in its guards.
+struct Damage {
+  size_t buffer;
+  ptrdiff_t first;
+  ptrdiff_t last;
+  size_t count;
+  uint64_t got;  // at `first`
+  uint64_t expected;
+};
+
+class Arena {
+ public:
+  Arena(Driver &driver, const Rank &rank, Memory memory)
+      : driver_(driver), rank_(rank), memory_(memory) {}
+
+  // Gives the buffer's index. It starts `offset` bytes past a multiple of 128.
+  size_t Add(Buffer buffer, size_t offset);
+  Buffer &operator[](size_t index) { return buffers_[index]; }
+  const Buffer &operator[](size_t index) const { return buffers_[index]; }
+  unsigned char *At(size_t offset) const;
+  size_t bytes() const { return buffers_.empty() ? 0 : buffers_.back().end; }
+  Memory memory() const { return memory_; }
+
+  void Allocate();
+  void Release();
+  void Upload();
+  std::vector<Damage> Inspect();
+
+ private:
+  size_t BufferAt(size_t offset) const;
+  void Paint(size_t offset, size_t bytes, bool after, unsigned char *image) const;
+  void Transfer(void *to, const void *from, size_t bytes) const;
+  void Compare(size_t offset, size_t bytes, const Bytes &expected, std::vector<Damage> &damages);
+  void FetchElement(Damage &damage);
+
+  Driver &driver_;
+  const Rank &rank_;
+  Memory memory_;
+  std::vector<Buffer> buffers_;
+  client_buffer allocation_{};
+};
+
+#endif

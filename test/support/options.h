@@ -1,0 +1,22 @@
+// The suite's own settings. docs/testing.md describes them.
+#ifndef PARTCCL_TEST_OPTIONS_H
+#define PARTCCL_TEST_OPTIONS_H
+
+#include <cstdint>
+
+#ifdef PARTCCL_SANITIZED
+constexpr bool kSanitized = true;
+#else
+constexpr bool kSanitized = false;
+#endif
+
+struct Options {
+  uint64_t seed;
+  int stall_seconds;  // 0 for the back end's default
+  bool brief;
+  bool verbose;
+
+  static const Options &Get();
+};
+
+#endif
