@@ -142,6 +142,7 @@ JOB_TEST(Groups, ManyCallsOnSeveralCommunicators, Typical()) {
 }
 
 // One call, or a group of further steps.
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
 void TakeRandomStep(Driver &driver, Program &program, size_t comms, int depth) {
   if (depth == 0 || driver.Random() % 3 != 0) {
     const size_t comm = driver.Random() % comms;

@@ -25,11 +25,9 @@ JOB_TEST(ScratchReuse, ShrinkingCallsWithASlowReader, Threads(2), Threads(4), Pr
 
 Call MostlySmallCall(Driver &driver) {
   const uint64_t draw = driver.Random() % 1000;
-  Call call = draw < 2    ? RandomCall(driver, 20, 22)
-              : draw < 25 ? RandomCall(driver, 15, 19)
-                          : RandomCall(driver, 0, 14);
-  call.period = 31;
-  return call;
+  if (draw < 2) return RandomCall(driver, 20, 22);
+  if (draw < 25) return RandomCall(driver, 15, 19);
+  return RandomCall(driver, 0, 14);
 }
 
 JOB_TEST(Unsynchronised, SizesAroundEveryBoundary, Threads(2), Threads(4, Streams::kGreenContexts),
@@ -38,7 +36,10 @@ JOB_TEST(Unsynchronised, SizesAroundEveryBoundary, Threads(2), Threads(4, Stream
   const Comm comm(driver);
   for (size_t i = 0; i < kBatches; i++) {
     Calls calls(driver.Effort(50000, 50000, 1500) / kBatches);
-    for (Call &call : calls) call = MostlySmallCall(driver);
+    for (Call &call : calls) {
+      call = MostlySmallCall(driver);
+      call.period = 31;
+    }
     Batch batch(driver, calls, i % 2 == 0 ? Memory::kPlain : Memory::kNccl);
     batch.IssueAll(comm);
     batch.Check();

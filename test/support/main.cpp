@@ -12,13 +12,13 @@ class JobTest : public testing::Test {
  public:
   JobTest(const Job &job, const Source &source) : job_(job), source_(source) {}
 
+ private:
   void TestBody() override {
     if (const char *reason = job_.placement.ReasonToSkip(ThisMachine())) GTEST_SKIP() << reason;
     const std::string report = RunJob(job_);
     if (!report.empty()) Fail(source_, job_.placement.Name() + ": " + report);
   }
 
- private:
   Job job_;
   Source source_;
 };

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -56,7 +57,8 @@ std::string Worker::output() const {
 
 void Worker::Start(int process, const char *environment) {
   if (output_ < 0) output_ = memfd_create("worker-output", MFD_CLOEXEC);
-  MUST_SYSTEM(output_ >= 0 && fcntl(output_, F_SETFL, O_APPEND) == 0);
+  if (output_ < 0) Abandon(SOURCE("memfd_create"), std::strerror(errno));
+  MUST_SYSTEM(fcntl(output_, F_SETFL, O_APPEND) == 0);
   std::array<int, 2> ends{};
   MUST_SYSTEM(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
   (void)std::fflush(nullptr);
