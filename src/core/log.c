@@ -17,6 +17,33 @@ static atomic_int level;
 static atomic_int info_subsystems;  // none unless the level is INFO
 static _Thread_local int device_ordinal;
 
+// A warning has a place in the source; information has none.
+__attribute__((format(printf, 3, 0))) static void write_line(const char *file, int line,
+                                                             const char *format,
+                                                             va_list arguments) {
+  const int callers_errno = errno;
+  char chars[LOG_LINE_BYTES] = "";
+  struct text text = TEXT_IN(chars);
+  log_append_host(&text);
+  text_append(&text, ":%d:%d [%d] ", getpid(), gettid(), device_ordinal);
+  if (file) {
+    text_append(&text, "%s:%d NCCL WARN ", file, line);
+  } else {
+    text_append(&text, "NCCL INFO ");
+  }
+  text_append_list(&text, format, arguments);
+  log_output_line(chars);
+  errno = callers_errno;
+}
+
+// Not through WARN, which may itself be configuring the log.
+__attribute__((format(printf, 1, 2))) static void warn_of_own_file(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  write_line(__FILE_NAME__, __LINE__, format, arguments);
+  va_end(arguments);
+}
+
 void log_configure(const struct config *config) {
   const int error =
       log_output_choose(config->debug_level >= DEBUG_WARN ? config->debug_file : "",
@@ -29,7 +56,7 @@ void log_configure(const struct config *config) {
   char reason[LOG_LINE_BYTES] = "";
   struct text text = TEXT_IN(reason);
   text_append_errno(&text, error);
-  log_setting_warning("cannot write to NCCL_DEBUG_FILE=%s%s", config->debug_file, reason);
+  warn_of_own_file("cannot write to NCCL_DEBUG_FILE=%s%s", config->debug_file, reason);
 }
 
 __attribute__((cold, noinline)) static void configure_from_settings(void) {
@@ -50,25 +77,6 @@ bool log_wants_info(enum log_subsystem subsystem) {
 static bool wants_warnings(void) {
   ensure_configured();
   return level != DEBUG_NONE;
-}
-
-// A warning has a place in the source; information has none.
-__attribute__((format(printf, 3, 0))) static void write_line(const char *file, int line,
-                                                             const char *format,
-                                                             va_list arguments) {
-  const int callers_errno = errno;
-  char chars[LOG_LINE_BYTES] = "";
-  struct text text = TEXT_IN(chars);
-  log_append_host(&text);
-  text_append(&text, ":%d:%d [%d] ", getpid(), gettid(), device_ordinal);
-  if (file) {
-    text_append(&text, "%s:%d NCCL WARN ", file, line);
-  } else {
-    text_append(&text, "NCCL INFO ");
-  }
-  text_append_list(&text, format, arguments);
-  log_output_line(chars);
-  errno = callers_errno;
 }
 
 void log_write_info(const char *format, ...) {

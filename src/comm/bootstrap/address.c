@@ -32,10 +32,10 @@ uint16_t address_port(const union address *address) {
   return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
 }
 
-struct address_name address_name(const union address *address) {
+struct address_text address_name(const union address *address) {
   char host[INET6_ADDRSTRLEN + IF_NAMESIZE] = "?";
   getnameinfo(&address->any, address_bytes(address), host, sizeof host, NULL, 0, NI_NUMERICHOST);
-  struct address_name name;
+  struct address_text name;
   snprintf(name.chars, sizeof name.chars, address->any.sa_family == AF_INET ? "%s:%u" : "[%s]:%u",
            host, address_port(address));
   return name;

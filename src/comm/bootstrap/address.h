@@ -15,14 +15,14 @@ union address {
   struct sockaddr_in6 v6;
 };
 
-struct address_name {
+struct address_text {
   char chars[80];
 };
 
 // 0 if the family is neither IPv4 nor IPv6.
 socklen_t address_bytes(const union address *address);
 uint16_t address_port(const union address *address);
-struct address_name address_name(const union address *address);
+struct address_text address_name(const union address *address);
 
 // Resolves NCCL_COMM_ID.
 ncclResult_t address_from_comm_id(const struct config *config, union address *address);

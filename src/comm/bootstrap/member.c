@@ -25,7 +25,7 @@ struct bootstrap {
   struct root *root;  // if it runs in this process
 };
 
-static struct address_name root_name(const struct bootstrap *bootstrap) {
+static struct address_text root_name(const struct bootstrap *bootstrap) {
   return address_name(&bootstrap->id.root_address);
 }
 
