@@ -60,9 +60,11 @@ void log_configure(const struct config *config) {
 }
 
 __attribute__((cold, noinline)) static void configure_from_settings(void) {
+  const int callers_errno = errno;
   struct config config;
   config_load_quietly(&config);
   log_configure(&config);
+  errno = callers_errno;
 }
 
 static void ensure_configured(void) {

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
 #include "comm/bootstrap/server.h"
 #include "comm/bootstrap/wire.h"
@@ -12,14 +11,13 @@
 
 struct root {
   struct job_secret secret;
-  pid_t process;  // a forked child inherits the list, but not the threads
   struct server *server;
   pthread_t thread;
   // Under the lock:
   LIST_ENTRY(root) link;
   int holders;
   bool served;
-  bool claimed;  // by a thread that will join and free it
+  bool claimed;  // by a thread that will join and free it, or by the parent process
 };
 
 static LIST_HEAD(, root) roots;
@@ -33,9 +31,18 @@ static void unlock_roots(void) {
   pthread_mutex_unlock(&roots_mutex);
 }
 
+// A copy of the listener would go on taking connections after the parent has ended.
+static void disown_roots_in_child(void) {
+  for (struct root *root = LIST_FIRST(&roots); root; root = LIST_NEXT(root, link)) {
+    server_close_descriptors(root->server);
+    root->claimed = true;
+  }
+  unlock_roots();
+}
+
 // Programs often fork their ranks just after making the id.
 __attribute__((constructor)) static void hold_roots_across_fork(void) {
-  pthread_atfork(lock_roots, unlock_roots, unlock_roots);
+  pthread_atfork(lock_roots, unlock_roots, disown_roots_in_child);
 }
 
 static void free_root(struct root *root) {
@@ -83,7 +90,7 @@ ncclResult_t root_start(union address *address, const struct job_secret *secret,
                         int timeout_seconds) {
   struct root *root = malloc(sizeof *root);
   if (!root) return FAIL_NO_MEMORY();
-  *root = (struct root){.secret = *secret, .process = getpid()};
+  *root = (struct root){.secret = *secret};
   lock_roots();
   const ncclResult_t result = launch(root, address, timeout_seconds);
   if (result == ncclSuccess) LIST_INSERT_HEAD(&roots, root, link);
@@ -93,11 +100,8 @@ ncclResult_t root_start(union address *address, const struct job_secret *secret,
 }
 
 static struct root *find_root(const struct job_secret *secret) {
-  const pid_t process = getpid();
   for (struct root *root = LIST_FIRST(&roots); root; root = LIST_NEXT(root, link)) {
-    if (root->process == process && !root->claimed && secrets_equal(&root->secret, secret)) {
-      return root;
-    }
+    if (!root->claimed && secrets_equal(&root->secret, secret)) return root;
   }
   return NULL;
 }

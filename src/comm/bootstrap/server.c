@@ -36,7 +36,7 @@ struct peer {
 
 struct server {
   struct job_secret secret;
-  int listener;
+  atomic_int listener;
   int stop_event;
   int poller;
   TAILQ_HEAD(, peer) peers[GROUPS];
@@ -89,9 +89,10 @@ static void dismiss(struct server *server, enum group group) {
   }
 }
 
+// Forgets the descriptor first, so that a child forked meanwhile closes no other by that number.
 static void stop_listening(struct server *server) {
-  if (server->listener >= 0) close_watched(server, server->listener);
-  server->listener = -1;
+  const int listener = atomic_exchange(&server->listener, -1);
+  if (listener >= 0) close_watched(server, listener);
 }
 
 static void lose_rank(struct server *server, struct peer *peer) {
@@ -283,8 +284,10 @@ static int open_descriptors(struct server *server, union address *address) {
   server->stop_event = eventfd(0, EFD_CLOEXEC);
   if (server->stop_event < 0) return errno;
   int error = watch(server, server->stop_event, &server->stop_event);
-  if (error == 0) error = socket_listen(address, &server->listener);
-  return error != 0 ? error : watch(server, server->listener, &server->listener);
+  int listener = -1;
+  if (error == 0) error = socket_listen(address, &listener);
+  server->listener = listener;
+  return error != 0 ? error : watch(server, listener, &server->listener);
 }
 
 int server_create(union address *address, const struct job_secret *secret, int timeout_seconds,
@@ -305,10 +308,15 @@ int server_create(union address *address, const struct job_secret *secret, int t
   return error;
 }
 
-void server_destroy(struct server *server) {
-  stop_listening(server);
+void server_close_descriptors(struct server *server) {
+  if (server->listener >= 0) close(server->listener);
   if (server->stop_event >= 0) close(server->stop_event);
   if (server->poller >= 0) close(server->poller);
+  server->listener = server->stop_event = server->poller = -1;
+}
+
+void server_destroy(struct server *server) {
+  server_close_descriptors(server);
   roster_free(&server->roster);
   free(server);
 }
