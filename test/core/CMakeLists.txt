@@ -1,0 +1,25 @@
+# The bodies only describe work, so optimising them would cost build time and gain nothing.
+add_compile_options(-O0)
+
+add_library(core_test_support OBJECT support/sandbox.cpp)
+target_include_directories(core_test_support PUBLIC .)
+# FAIL is the library's own macro.
+target_compile_definitions(core_test_support PUBLIC
+  GTEST_DONT_DEFINE_FAIL=1 PARTCCL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(core_test_support PUBLIC partccl_internal GTest::gtest_main)
+
+# Two programs, as the children of core_test need a parent that has never logged.
+add_executable(core_test
+  conf_file_test.cpp error_test.cpp log_test.cpp settings_docs_test.cpp settings_test.cpp)
+add_executable(bootstrap_test
+  address_test.cpp bootstrap_test.cpp stranger_test.cpp support/bootstrap_job.cpp)
+foreach(name core bootstrap)
+  target_link_libraries(${name}_test PRIVATE core_test_support)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+endforeach()
+
+add_custom_target(update_docs
+  COMMAND ${CMAKE_COMMAND} -E env CORE_TEST_UPDATE_DOCS=1
+          $<TARGET_FILE:core_test> --gtest_filter=SettingsDocs.* --gtest_brief=1
+  VERBATIM)
