@@ -1,0 +1,39 @@
+# What `cmake --install` writes. Files find each other by relative paths, so the prefix can move.
+
+include(CMakePackageConfigHelpers)
+
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/PartCCL)
+set_target_properties(partccl_headers PROPERTIES EXPORT_NAME headers)
+install(TARGETS nccl rccl partccl_headers EXPORT PartCCL
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+
+install(EXPORT PartCCL NAMESPACE PartCCL:: FILE PartCCLConfig.cmake DESTINATION ${package_directory})
+write_basic_package_version_file(PartCCLConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/PartCCLConfigVersion.cmake
+  DESTINATION ${package_directory})
+
+# Programs ask pkg-config for a version of NCCL, not of PartCCL.
+function(partccl_install_pkg_config library)
+  file(STRINGS ${PROJECT_SOURCE_DIR}/include/nccl.h lines REGEX "define NCCL_(MAJOR|MINOR|PATCH) ")
+  string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
+  list(JOIN numbers . nccl_version)
+  file(RELATIVE_PATH headers_from_libraries
+    ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/library.pc.in ${library}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library}.pc
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+partccl_install_pkg_config(nccl)
+partccl_install_pkg_config(rccl)
+
+function(partccl_install_perf_test)
+  file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(all_reduce_perf PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
+  install(TARGETS all_reduce_perf)
+endfunction()
+if(PARTCCL_PERF)
+  # Its target comes later.
+  cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL partccl_install_perf_test)
+endif()
