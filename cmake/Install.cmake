@@ -1,4 +1,5 @@
 # What `cmake --install` writes. Files find each other by relative paths, so the prefix can move.
+# The perf tests have their rule in tools/perf.
 
 include(CMakePackageConfigHelpers)
 
@@ -27,13 +28,3 @@ function(partccl_install_pkg_config library)
 endfunction()
 partccl_install_pkg_config(nccl)
 partccl_install_pkg_config(rccl)
-
-function(partccl_install_perf_test)
-  file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(all_reduce_perf PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
-  install(TARGETS all_reduce_perf)
-endfunction()
-if(PARTCCL_PERF)
-  # Its target comes later.
-  cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL partccl_install_perf_test)
-endif()
