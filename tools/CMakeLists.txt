@@ -1,1 +1,4 @@
 add_subdirectory(client)
+if(PARTCCL_PERF)
+  add_subdirectory(perf)
+endif()

@@ -1,0 +1,57 @@
+#include "buffers.h"
+
+#include "elements.h"
+#include "fatal.h"
+
+static void allocate(const struct job *job, const struct rank *rank, enum buffer_kind kind,
+                     struct rank_buffer *buffer) {
+  const struct options *options = job->options;
+  size_t bytes = options->max_bytes + ((size_t)options->misalignment * MAX_ELEMENT_BYTES);
+  if (bytes == 0) bytes = 1;
+  *buffer = (struct rank_buffer){0};
+  rank_select(job, rank);
+  if (kind == BUFFERS_PLAIN) {
+    require(job->client->allocate(CLIENT_MEMORY_PLAIN, bytes, NULL, &buffer->memory));
+  } else {
+    NCCL(ncclMemAlloc, &buffer->memory.data, bytes);
+  }
+  if (rank->comm && (kind == BUFFERS_REGISTERED || options->register_buffers)) {
+    NCCL(ncclCommRegister, rank->comm, buffer->memory.data, bytes, &buffer->registration);
+  }
+}
+
+void buffers_allocate(const struct worker *worker, enum buffer_kind kind) {
+  for (struct rank *rank = worker->first; rank < worker->end; rank++) {
+    allocate(worker->job, rank, kind, &rank->send);
+    allocate(worker->job, rank, kind, &rank->receive);
+  }
+  team_meet(worker->thread);
+}
+
+static void deregister(const struct rank *rank, const struct rank_buffer *buffer) {
+  if (buffer->registration) NCCL(ncclCommDeregister, rank->comm, buffer->registration);
+}
+
+static void release(const struct job *job, enum buffer_kind kind,
+                    const struct rank_buffer *buffer) {
+  if (kind == BUFFERS_PLAIN) {
+    require(job->client->release(&buffer->memory, NULL));
+  } else {
+    NCCL(ncclMemFree, buffer->memory.data);
+  }
+}
+
+void buffers_release(const struct worker *worker, enum buffer_kind kind) {
+  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
+    rank_select(worker->job, rank);
+    deregister(rank, &rank->send);
+    deregister(rank, &rank->receive);
+  }
+  team_meet(worker->thread);
+  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
+    rank_select(worker->job, rank);
+    release(worker->job, kind, &rank->send);
+    release(worker->job, kind, &rank->receive);
+  }
+  team_meet(worker->thread);
+}

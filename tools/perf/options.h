@@ -1,0 +1,69 @@
+// The command line.
+#ifndef PARTCCL_TOOLS_PERF_OPTIONS_H
+#define PARTCCL_TOOLS_PERF_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum buffer_kind { BUFFERS_PLAIN, BUFFERS_NCCL, BUFFERS_REGISTERED };
+extern const char *const buffer_kind_names[];
+
+// The values of -a and -z.
+enum average { AVERAGE_RANK_0, AVERAGE_MEAN, AVERAGE_FASTEST, AVERAGE_SLOWEST };
+enum blocking { BLOCKING_OFF, BLOCKING_MEET, BLOCKING_WAIT, BLOCKING_MEET_AFTER_GROUP };
+
+enum { OPTION_UNSET = -1, MAX_CHOICES = 16 };
+
+// Indices into a list of names, in the order given.
+struct choices {
+  int count;
+  int values[MAX_CHOICES];
+};
+
+struct options {
+  char **command;  // ended by NULL
+
+  size_t min_bytes;
+  size_t max_bytes;
+  size_t step_bytes;
+  int step_factor;
+  struct choices types;
+  struct choices reductions;
+  int root;
+  int cycles;
+  bool out_of_place_only;
+
+  int threads;
+  int ranks_per_thread;
+  bool green;
+  int parallel_init;
+  int cta_policy;
+  int null_stream;
+  bool mpi;
+
+  struct choices buffer_kinds;
+  int register_buffers;
+  int misalignment;
+
+  int iterations;
+  int calls_per_group;
+  int warm_up_iterations;
+  int batches;
+  int max_batch_ms;
+  int graph_launches;
+  size_t graph_max_bytes;
+  int blocking;
+  int checks;
+  int timeout_seconds;
+
+  int average;
+  int report_host_time;
+  int report_memory;
+  bool copy_rate;
+  const char *json_path;
+};
+
+// Ends the program after --help, or if the command line is not valid.
+struct options options_parse(int argc, char **argv);
+
+#endif
