@@ -233,19 +233,27 @@ static bool capture_begin(client_stream stream, enum client_capture mode) {
                                            : CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 }
 
-static bool capture_end(client_stream stream, struct client_graph **graph) {
-  CUgraph captured;
+static bool instantiate(CUgraph captured, client_stream stream, struct client_graph **graph) {
   CUgraphExec executable;
-  if (!CU(cuStreamEndCapture, stream, &captured)) return false;
-  const bool instantiated = CU(cuGraphInstantiateWithFlags, &executable, captured, 0);
-  client_cuda_driver.cuGraphDestroy(captured);
-  if (!instantiated) return false;
+  if (!CU(cuGraphInstantiateWithFlags, &executable, captured, 0)) return false;
   if (!CU(cuGraphUpload, executable, stream)) {
     client_cuda_driver.cuGraphExecDestroy(executable);
     return false;
   }
   *graph = (struct client_graph *)executable;
   return true;
+}
+
+static bool capture_end(client_stream stream, struct client_graph **graph) {
+  CUgraph captured;
+  if (!CU(cuStreamEndCapture, stream, &captured)) return false;
+  // Captures that this thread still has open would forbid the rest.
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  client_cuda_driver.cuThreadExchangeStreamCaptureMode(&mode);
+  const bool instantiated = instantiate(captured, stream, graph);
+  client_cuda_driver.cuGraphDestroy(captured);
+  client_cuda_driver.cuThreadExchangeStreamCaptureMode(&mode);
+  return instantiated;
 }
 
 static bool graph_launch(struct client_graph *graph, client_stream stream) {

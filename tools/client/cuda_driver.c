@@ -38,7 +38,7 @@ static bool find_functions(void *library) {
 
 enum runtime_state client_cuda_start(void) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW);
-  __typeof__(cuInit) *init = library ? dlsym(library, "cuInit") : NULL;
+  CUresult (*init)(unsigned flags) = library ? dlsym(library, "cuInit") : NULL;
   if (!init) {
     client_fail("cannot load the CUDA driver: %s", dlerror());
     return RUNTIME_ABSENT;

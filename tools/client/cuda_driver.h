@@ -56,7 +56,8 @@
   X(cuStreamEndCapture)            \
   X(cuStreamQuery)                 \
   X(cuStreamSynchronize)           \
-  X(cuStreamWaitEvent)
+  X(cuStreamWaitEvent)             \
+  X(cuThreadExchangeStreamCaptureMode)
 
 struct client_cuda_driver {
 #define DECLARE(name) __typeof__(name) *(name);

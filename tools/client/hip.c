@@ -154,19 +154,27 @@ static bool capture_begin(client_stream stream, enum client_capture mode) {
                                             : hipStreamCaptureModeThreadLocal);
 }
 
-static bool capture_end(client_stream stream, struct client_graph **graph) {
-  hipGraph_t captured;
+static bool instantiate(hipGraph_t captured, client_stream stream, struct client_graph **graph) {
   hipGraphExec_t executable;
-  if (!HIP(hipStreamEndCapture, (hipStream_t)stream, &captured)) return false;
-  const bool instantiated = HIP(hipGraphInstantiate, &executable, captured, NULL, NULL, 0);
-  client_hip_driver.hipGraphDestroy(captured);
-  if (!instantiated) return false;
+  if (!HIP(hipGraphInstantiate, &executable, captured, NULL, NULL, 0)) return false;
   if (!HIP(hipGraphUpload, executable, (hipStream_t)stream)) {
     client_hip_driver.hipGraphExecDestroy(executable);
     return false;
   }
   *graph = (struct client_graph *)executable;
   return true;
+}
+
+static bool capture_end(client_stream stream, struct client_graph **graph) {
+  hipGraph_t captured;
+  if (!HIP(hipStreamEndCapture, (hipStream_t)stream, &captured)) return false;
+  // Captures that this thread still has open would forbid the rest.
+  hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+  client_hip_driver.hipThreadExchangeStreamCaptureMode(&mode);
+  const bool instantiated = instantiate(captured, stream, graph);
+  client_hip_driver.hipGraphDestroy(captured);
+  client_hip_driver.hipThreadExchangeStreamCaptureMode(&mode);
+  return instantiated;
 }
 
 static bool graph_launch(struct client_graph *graph, client_stream stream) {

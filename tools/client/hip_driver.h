@@ -45,7 +45,8 @@
   X(hipStreamEndCapture)            \
   X(hipStreamQuery)                 \
   X(hipStreamSynchronize)           \
-  X(hipStreamWaitEvent)
+  X(hipStreamWaitEvent)             \
+  X(hipThreadExchangeStreamCaptureMode)
 
 struct client_hip_driver {
 #define DECLARE(name) __typeof__(name) *(name);
