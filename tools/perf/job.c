@@ -16,7 +16,7 @@ static const struct client *open_client(const struct job *job) {
   // Ranks whose streams share one of CUDA's default 8 queues would wait behind each other forever.
   if (job->local_rank_count > 1) setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   const struct client *client = client_open();
-  require(client != NULL);
+  if (!client) fatal(EXIT_FAILED, "%s", client_error());
   if (job->options->green && !client->partitions_create) {
     fatal(EXIT_USAGE, "--green: the %s back end has no green contexts", client->name);
   }

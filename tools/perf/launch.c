@@ -76,7 +76,6 @@ void launch_capture(const struct worker *worker, const struct trial *trial, int 
   const struct client *client = worker->job->client;
   for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
     rank_select(worker->job, rank);
-    // Relaxed, since one rank's graph is instantiated while the next rank's is still open.
     require(client->capture_begin(rank->stream, CLIENT_CAPTURE_RELAXED));
   }
   for (int i = 0; i < iterations; i++) issue_group(worker, trial);

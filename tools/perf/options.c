@@ -35,7 +35,7 @@ static const struct flag flags[] = {
     {'e', SIZE, "maxbytes", "the last size (32M)", AT(max_bytes)},
     {'i', SIZE, "stepbytes", "what is added to reach the next size (1M)", AT(step_bytes)},
     {'f', NUMBER, "stepfactor", "above 1, multiplies the size instead (1)", AT(step_factor),
-     RANGE(1, 1024)},
+     RANGE(1, 32768)},
     {'d', NAMES, "datatype", "the element types (float)", AT(types), .names = type_names},
     {'o', NAMES, "op", "the operators (sum)", AT(reductions), .names = reduction_names},
     {'r', NUMBER, "root", "has no effect on an operation without a root", AT(root),

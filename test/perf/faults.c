@@ -1,0 +1,35 @@
+// Preloaded, it spoils ncclAllReduce as PERF_TEST_FAULT says. Only for ungrouped calls on the CPU,
+// and for types of one or four bytes.
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "nccl.h"
+
+static bool fault_is(const char *name) {
+  const char *fault = getenv("PERF_TEST_FAULT");
+  return fault && strcmp(fault, name) == 0;
+}
+
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
+                           ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                           partcclStream_t stream) {
+  static _Thread_local int calls;
+  while (fault_is("hang")) pause();
+  if (fault_is("error")) return ncclInternalError;
+  if (fault_is("stale") && calls++ > 0) return ncclSuccess;
+  if (fault_is("operator")) op = op == ncclSum ? ncclMax : ncclSum;
+
+  __typeof__(&ncclAllReduce) real = dlsym(RTLD_NEXT, "ncclAllReduce");
+  __typeof__(&ncclCommUserRank) user_rank = dlsym(RTLD_NEXT, "ncclCommUserRank");
+  const ncclResult_t result = real(sendbuff, recvbuff, count, datatype, op, comm, stream);
+  int rank = 0;
+  user_rank(comm, &rank);
+  if (fault_is("last-bit") && rank == 1) {
+    const size_t element_bytes = datatype <= ncclUint8 || datatype >= ncclFloat8e4m3 ? 1 : 4;
+    ((unsigned char *)recvbuff)[(count - 1) * element_bytes] ^= 1;
+  }
+  return result;
+}

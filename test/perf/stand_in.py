@@ -1,0 +1,71 @@
+#!/usr/bin/env python3
+"""Stands in for the programs that tools/compare starts on a GPU machine, by the name of its link.
+
+Times are SLOWNESS microseconds a KiB. With its defaults the peer hangs.
+"""
+
+import argparse
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+SLOWNESS = {
+    "ours": {1024: 1, 4096: 1},
+    "max": {1024: 2, 4096: 16},
+    "fixed": {1024: 4, 4096: 8},
+}
+
+
+def mps_control(daemon: Path) -> None:
+    starts = sys.argv[1:] == ["-d"]
+    with Path(os.environ["STAND_IN_LOG"]).open("a") as log:
+        log.write("start\n" if starts else sys.stdin.read().split()[0] + "\n")
+    if starts:
+        daemon.touch()
+    else:
+        daemon.unlink()
+
+
+def perf(daemon: Path) -> None:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    for flag in ("-J", "-d", "-e", "--buffers"):
+        parser.add_argument(flag)
+    flags, _ = parser.parse_known_args()
+    assert os.environ["NCCL_MULTI_RANK_GPU_ENABLE"] == "1"
+    assert daemon.exists() == ("registered" in flags.buffers)
+
+    library = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0], "libnccl.so.2").resolve()
+    who = library.read_text()
+    if who == "peer":
+        if "NCCL_MAX_CTAS" not in os.environ:
+            time.sleep(float(os.environ.get("STAND_IN_SLEEP", "0")))
+            sys.exit(4)
+        who = "fixed" if os.environ.get("NCCL_MIN_CTAS") == "16" else "max"
+    rows = [
+        {
+            "buffers": buffers,
+            "type": flags.d,
+            "bytes": size,
+            "out_of_place": {"time_us": slowness * size / 1024, "wrong": 0},
+        }
+        for buffers in flags.buffers.split(",")
+        for size, slowness in SLOWNESS[who].items()
+        if size <= int(flags.e)
+    ]
+    document = {
+        "library": str(library),
+        "ranks": [{"name": "Stand-in"}],
+        "rows": rows,
+        "summary": {"copy_rate": 32.768, "init_ms": 7, "rank_bytes_in_use": 3 << 20},
+    }
+    Path(flags.J).write_text(json.dumps(document))
+
+
+if __name__ == "__main__":
+    marker = Path(os.environ["CUDA_MPS_PIPE_DIRECTORY"], "daemon")
+    if Path(sys.argv[0]).name == "nvidia-cuda-mps-control":
+        mps_control(marker)
+    else:
+        perf(marker)
