@@ -38,7 +38,7 @@ DEVICE void run_steps(const Rank &self, Roster &roster) {
       return;
     }
   }
-  if (workers.index < 0) return;
+  if (workers.index < 0 || self.broken) return;
   if constexpr (Small) {
     WordsOneShot<Element>(self, workers, roster.scalars).run(first_step, end_step);
   } else {

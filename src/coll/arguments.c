@@ -1,0 +1,80 @@
+#include "coll/arguments.h"
+
+#include "core/log.h"
+
+enum { VIEW_CAPACITY = sizeof((struct launch_args *)0)->views / sizeof(struct view) };
+
+static bool fill_views(const struct task *task, struct view *views) {
+  struct mapped_transport *transport = &task->seat->crew->transport;
+  const int rank = task->seat->rank;
+  const size_t bytes = task->schedule.plan.bytes;
+  uint64_t sends[MAX_RANKS];
+  uint64_t recvs[MAX_RANKS];
+  if (!exports_locate(&transport->exports, rank, task->send, bytes, sends) ||
+      !exports_locate(&transport->exports, rank, task->recv, bytes, recvs)) {
+    return false;
+  }
+  for (int peer = 0; peer < transport->site.rank_count; peer++) {
+    const int process = transport->site.ranks[peer].process;
+    views[peer] = (struct view){sends[process], recvs[process]};
+  }
+  return true;
+}
+
+static enum reach find_reach(const struct task *task, struct launch_args *args, int first_view) {
+  const struct shape *shape = &task->seat->crew->shape;
+  if (!task->schedule.plan.tries_direct) return REACH_NONE;
+  if (shape->one_address_space) return REACH_SAME_ADDRESS;
+  const bool fits = first_view + shape->rank_count <= VIEW_CAPACITY;
+  return fits && fill_views(task, &args->views[first_view]) ? REACH_BY_VIEWS : REACH_NONE;
+}
+
+static void log_choice(const struct task *task, enum reach reach, int blocks) {
+  const struct plan *plan = &task->schedule.plan;
+  char line[256] = "";
+  struct text text = TEXT_IN(line);
+  signature_describe(plan->signature, &text);
+  text_append(&text, " on rank %d, %d blocks: ", task->seat->rank, blocks);
+  if (reach == REACH_SAME_ADDRESS) {
+    text_append(&text, "direct, as all buffers are reachable");
+  } else if (reach == REACH_BY_VIEWS) {
+    text_append(&text, "direct if the other ranks' buffers are reachable too, else %s",
+                plan_algorithm_name(plan));
+  } else {
+    text_append(&text, "%s%s", plan_algorithm_name(plan),
+                plan->tries_direct ? ", as this rank's buffers are not shared" : "");
+  }
+  log_write_info("%s", line);
+}
+
+void arguments_fill(struct kernel_launch *launch, struct task *const *tasks, int count) {
+  struct launch_args *args = &launch->args;
+  args->plan = tasks[0]->schedule.plan;
+  args->layout = tasks[0]->schedule.layout;
+  launch->kernel = tasks[0]->schedule.kernel;
+  launch->calls = count;
+  launch->blocks = MAX_BLOCKS;
+  for (int i = 0; i < count; i++) {
+    if (tasks[i]->blocks < launch->blocks) launch->blocks = tasks[i]->blocks;
+  }
+
+  int views =
+      (int)(((count * sizeof(struct rank_call)) + sizeof(struct view) - 1) / sizeof(struct view));
+  for (int i = 0; i < count; i++) {
+    const struct task *task = tasks[i];
+    const struct seat *seat = task->seat;
+    const enum reach reach = find_reach(task, args, views);
+    args->calls[i] = (struct rank_call){.heap = seat->crew->transport.heaps.of_rank[seat->rank],
+                                        .send = task->send,
+                                        .recv = task->recv,
+                                        .scalar = task->scalar,
+                                        .rank = seat->rank,
+                                        .first_view = views,
+                                        .hold_microseconds = seat->options.hold_microseconds,
+                                        .reach = reach,
+                                        .scalar_is_address = task->scalar_is_address};
+    if (reach == REACH_BY_VIEWS) views += args->plan.rank_count;
+    if (log_wants_info(SUBSYS_TUNING)) log_choice(task, reach, launch->blocks);
+  }
+  launch->used_bytes = offsetof(struct launch_args, views) + (views * sizeof(struct view));
+}

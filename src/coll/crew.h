@@ -1,0 +1,61 @@
+// A crew is the ranks of one communicator that live in one process. Each has a seat in it.
+#ifndef PARTCCL_COLL_CREW_H
+#define PARTCCL_COLL_CREW_H
+
+#include "coll/order.h"
+#include "coll/plan.h"
+#include "transport/mapped.h"
+
+struct seat_options {
+  int min_blocks;
+  int max_blocks;
+  int hold_microseconds;
+  bool orders_replays;
+};
+
+struct seat {
+  struct crew *crew;
+  int rank;
+  struct device *device;
+  struct seat_options options;
+  struct order order;
+  int foreign_sharers;     // ranks of other processes that run on the device at the same time
+  uint64_t calls_made[2];  // directly, and captured
+  _Atomic ncclResult_t launch_error;
+  bool was_refused;  // a call did not start, as it differed from a sibling's
+
+  // What siblings know of it, under the crew's mutex.
+  pthread_t driver;
+  struct queue last_queue;  // before any call, only the units of the partition current at init
+  uint64_t last_number;
+  bool has_called;
+  uint64_t launched;  // direct calls
+  struct task *waiting;
+};
+
+struct crew {
+  pthread_mutex_t mutex;
+  int members;
+  struct seat *seats[MAX_RANKS];  // by rank; NULL for ranks of other processes
+  struct courier_address address;
+  struct crew *next_forming;
+  ncclUniqueId id;
+
+  struct shape shape;
+  struct scratch scratch;
+  bool shares_a_gpu;  // among its own ranks
+  struct mapped_transport transport;
+};
+
+// Takes a seat in the crew that is forming under this id, or in a new one. A NULL id forms its own.
+ncclResult_t crew_join(const ncclUniqueId *id, int rank, struct device *device,
+                       const struct seat_options *options, struct seat **seat);
+// Once all ranks have joined. The id is then free for another communicator.
+void crew_stop_forming(struct crew *crew);
+// The last rank to leave frees the crew, and all its seats.
+void crew_leave(struct seat *seat);
+
+// Whether no call of the crew is queued or running.
+bool crew_is_idle(void *crew);
+
+#endif

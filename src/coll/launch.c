@@ -1,0 +1,175 @@
+// Starts one call for some of a crew's ranks. Those on one partition share a launch.
+// Streams share hardware queues, so each phase is queued for all launches before the next begins:
+// anything that waits for one kernel could otherwise hold up its peer.
+#include <stdlib.h>
+#include <string.h>
+
+#include "coll/arguments.h"
+#include "core/error.h"
+
+// It runs in the stream of its first task.
+struct launch {
+  struct task **tasks;
+  int count;
+  struct graph_node *last_node;
+  struct kernel_launch kernel;
+};
+
+struct launches {
+  struct crew *crew;
+  const struct backend *backend;
+  struct launch *begin;
+  struct launch *end;
+};
+
+#define FOR_EACH_LAUNCH(launch, all) \
+  for (struct launch * (launch) = (all)->begin; (launch) < (all)->end; (launch)++)
+
+static const struct queue *queue_of(const struct launch *launch) {
+  return &launch->tasks[0]->queue;
+}
+
+static bool can_share_launch(const struct queue *a, const struct queue *b) {
+  return a->device == b->device && a->capture == b->capture &&
+         a->units.green_context == b->units.green_context &&
+         memcmp(a->units.mask, b->units.mask, sizeof a->units.mask) == 0;
+}
+
+// Moves the tasks that can join the first one's launch to the front, and counts them.
+static int gather(struct task **tasks, int count) {
+  int size = 1;
+  for (int i = 1; i < count && size < MAX_RANKS_PER_LAUNCH; i++) {
+    if (!can_share_launch(&tasks[0]->queue, &tasks[i]->queue)) continue;
+    struct task *joiner = tasks[i];
+    tasks[i] = tasks[size];
+    tasks[size++] = joiner;
+  }
+  return size;
+}
+
+static ncclResult_t check_streams_differ(const struct launches *all) {
+  FOR_EACH_LAUNCH(launch, all) {
+    for (const struct launch *earlier = all->begin; earlier < launch; earlier++) {
+      if (can_share_launch(queue_of(earlier), queue_of(launch))) {
+        return FAIL(ncclInvalidUsage, "a process can have at most %d ranks on one partition",
+                    MAX_RANKS_PER_LAUNCH);
+      }
+    }
+  }
+  return ncclSuccess;
+}
+
+static ncclResult_t await_inputs(struct launch *launch) {
+  bool added_wait = false;
+  for (int i = 0; i < launch->count; i++) {
+    struct task *task = launch->tasks[i];
+    TRY(order_before_call(&task->seat->order, &task->queue, &added_wait));
+    TRY(order_link(&task->seat->order, &task->queue, queue_of(launch)));
+    added_wait |= task->queue.id != queue_of(launch)->id;
+  }
+  launch->kernel.may_start_early = !added_wait && !getenv("T_NO_PDL");
+  return ncclSuccess;
+}
+
+static ncclResult_t release_outputs(const struct backend *backend, struct launch *launch) {
+  launch->last_node = NULL;
+  if (queue_of(launch)->capture != 0) {
+    TRY(backend->streams->last_node(queue_of(launch), &launch->last_node));
+  }
+  for (int i = 0; i < launch->count; i++) {
+    struct task *task = launch->tasks[i];
+    TRY(order_link(&task->seat->order, queue_of(launch), &task->queue));
+    TRY(order_after_call(&task->seat->order, &task->queue, launch->last_node));
+  }
+  return ncclSuccess;
+}
+
+static ncclResult_t run_steps(const struct launches *all, uint32_t first, uint32_t end) {
+  FOR_EACH_LAUNCH(launch, all) {
+    launch->kernel.args.first_step = first;
+    launch->kernel.args.end_step = end;
+    TRY(all->backend->launch(queue_of(launch), &launch->kernel));
+  }
+  return ncclSuccess;
+}
+
+// Holds the streams, and so frees the GPU for the other processes, until all ranks are at a step.
+static ncclResult_t wait_in_stream(const struct launches *all, uint32_t step) {
+  FOR_EACH_LAUNCH(launch, all) {
+    struct kernel_launch knock = launch->kernel;
+    knock.kernel = KERNEL_KNOCK;
+    knock.blocks = 1;
+    knock.may_start_early = false;
+    knock.args.first_step = step;
+    TRY(all->backend->launch(queue_of(launch), &knock));
+    launch->kernel.may_start_early = false;
+  }
+  const struct board *board = all->crew->transport.board.on_device;
+  FOR_EACH_LAUNCH(launch, all) {
+    TRY(all->backend->streams->await_gate(queue_of(launch),
+                                          &board->ranks[launch->tasks[0]->seat->rank].gate));
+  }
+  return ncclSuccess;
+}
+
+static ncclResult_t run(const struct launches *all, int task_count) {
+  const struct task *task = all->begin->tasks[0];
+  const struct plan *plan = &task->schedule.plan;
+  const struct shape *shape = &all->crew->shape;
+  if (shape->rank_count == 1 && plan->operation != OPERATION_SCALED_SUM) {
+    return all->backend->copy(&task->queue, task->recv, task->send, plan->bytes);
+  }
+  if (!shape->on_cpu && !shape->takes_turns) return run_steps(all, 0, plan->steps);
+  // Step 0 never waits, so on its own it sends a CPU rank's data before any header is awaited.
+  TRY(run_steps(all, 0, 1));
+  if (shape->on_cpu && task_count == 1) return run_steps(all, 1, plan->steps);
+  for (uint32_t step = 1; step < plan->steps; step++) {
+    if (shape->takes_turns) TRY(wait_in_stream(all, step));
+    TRY(run_steps(all, step, step + 1));
+  }
+  return ncclSuccess;
+}
+
+static ncclResult_t start(const struct launches *all, int task_count) {
+  if (!all->backend->streams) return run(all, task_count);
+  TRY(check_streams_differ(all));
+  FOR_EACH_LAUNCH(launch, all) TRY(await_inputs(launch));
+  TRY(run(all, task_count));
+  FOR_EACH_LAUNCH(launch, all) TRY(release_outputs(all->backend, launch));
+  return ncclSuccess;
+}
+
+// Tasks that share a launch share its plan, so a kernel could not tell that they differ.
+static bool all_agree(struct task *const *tasks, int count) {
+  const struct signature first = tasks[0]->schedule.plan.signature;
+  for (int i = 1; i < count; i++) {
+    const struct signature other = tasks[i]->schedule.plan.signature;
+    if (other.count == first.count && other.kind == first.kind) continue;
+    board_mark_mismatch(&tasks[0]->seat->crew->transport.board, tasks[0]->seat->rank, first,
+                        tasks[i]->seat->rank, other);
+    return false;
+  }
+  return true;
+}
+
+ncclResult_t tasks_launch(struct task **tasks, int count) {
+  if (!all_agree(tasks, count)) {
+    for (int i = 0; i < count; i++) tasks[i]->seat->was_refused = true;
+    return ncclSuccess;
+  }
+  struct launch only;
+  struct launches all = {tasks[0]->seat->crew, tasks[0]->queue.device->backend, &only, &only};
+  for (int done = 0; done < count; done += all.end++->count) {
+    const int size = gather(tasks + done, count - done);
+    if (done == 0 && size < count) {
+      all.begin = all.end = malloc((1 + count - size) * sizeof *all.begin);
+      if (!all.begin) return FAIL_NO_MEMORY();
+    }
+    all.end->tasks = tasks + done;
+    all.end->count = size;
+    arguments_fill(&all.end->kernel, tasks + done, size);
+  }
+  const ncclResult_t result = start(&all, count);
+  if (all.begin != &only) free(all.begin);
+  return result;
+}

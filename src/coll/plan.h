@@ -1,0 +1,48 @@
+// Turns a call into steps. These are pure functions of what all ranks agree on, so all plan alike.
+#ifndef PARTCCL_COLL_PLAN_H
+#define PARTCCL_COLL_PLAN_H
+
+#include "coll/types.h"
+
+struct shape {
+  int rank_count;
+  bool on_cpu;
+  bool one_memory;         // one device
+  bool one_package;        // links on which a cache line arrives whole
+  bool one_address_space;  // every buffer is in every rank's reach
+  bool takes_turns;        // ranks do not run at the same time, so each step is a launch
+  int algorithm;           // enum algorithm_choice
+  int protocols;           // enum protocol_bit
+  uint64_t cache_bytes;
+};
+
+struct scratch {
+  struct heap_layout layout;
+  size_t heap_bytes;
+  // Where there is one memory, only rank 0 has the published regions, which come last.
+  size_t first_heap_bytes;
+};
+
+struct request {
+  uint64_t count;
+  ncclDataType_t type;
+  enum operation operation;
+};
+
+struct schedule {
+  struct plan plan;
+  struct heap_layout layout;
+  int kernel;
+  int useful_blocks;  // more would idle
+};
+
+// The most that a call may have, which keeps its steps countable.
+#define MAX_CALL_BYTES (UINT64_C(1) << 39)
+
+void plan_scratch(const struct shape *shape, struct scratch *scratch);
+void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
+                     const struct request *request, struct schedule *schedule);
+// Of the algorithm that runs unless the call goes direct.
+const char *plan_algorithm_name(const struct plan *plan);
+
+#endif

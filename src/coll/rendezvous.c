@@ -1,0 +1,198 @@
+// Ranks of one process that share a GPU start a call together. A kernel that is launched alone can
+// end up ahead of its own peer, in a stream or in a hardware queue, and then waits for ever.
+// So their threads meet, and the last to come launches for all.
+#include <sched.h>
+#include <unistd.h>
+
+#include "coll/grid.h"
+#include "core/clock.h"
+#include "core/error.h"
+#include "core/thread.h"
+
+enum {
+  YIELD_MICROSECONDS = 2000,
+  SLEEP_MICROSECONDS = 50,
+  RECHECK_MICROSECONDS = 1000,
+  PATIENCE_MICROSECONDS = 100000,
+  // Nothing is known yet of the streams that siblings use.
+  FIRST_CALL_PATIENCE_MICROSECONDS = 1000000,
+};
+
+// A thread that has waited for long, so that a sibling waiting for it elsewhere can give way.
+struct waiter {
+  struct waiter *next;
+  pthread_t thread;
+  const struct crew *crew;
+};
+
+static struct waiter *waiters;
+
+static void set_listed(struct waiter *waiter, bool listed) {
+  process_lock();
+  struct waiter **link = &waiters;
+  while (*link && *link != waiter) link = &(*link)->next;
+  if (*link && !listed) *link = waiter->next;
+  if (!*link && listed) *link = waiter;
+  process_unlock();
+}
+
+static bool waits_elsewhere(const struct seat *seat) {
+  bool found = false;
+  process_lock();
+  for (const struct waiter *waiter = waiters; waiter; waiter = waiter->next) {
+    found |= waiter->crew != seat->crew && pthread_equal(waiter->thread, seat->driver);
+  }
+  process_unlock();
+  return found;
+}
+
+static bool is_present(const struct seat *seat) {
+  return board_presence(&seat->crew->transport.board, seat->rank) == RANK_PRESENT;
+}
+
+static bool is_awaited(const struct seat *sibling, const struct task *task) {
+  return sibling && sibling->launched <= task->number &&
+         !(sibling->waiting && sibling->waiting->number == task->number) &&
+         !pthread_equal(sibling->driver, pthread_self()) && is_present(sibling);
+}
+
+static bool cannot_run_apart(const struct seat *sibling, const struct task *task, int neighbours) {
+  if (sibling->device != task->queue.device) return false;
+  const bool same_stream = sibling->has_called
+                               ? queues_are_one_stream(&sibling->last_queue, &task->queue)
+                               : !task->queue.stream;
+  return same_stream || neighbours > sibling->device->hardware_queues;
+}
+
+static bool should_wait(const struct task *task, int64_t waited) {
+  const struct crew *crew = task->seat->crew;
+  if (!is_present(task->seat) || board_has_failed(&crew->transport.board)) return false;
+  const bool patient =
+      waited < (task->number == 0 ? FIRST_CALL_PATIENCE_MICROSECONDS : PATIENCE_MICROSECONDS);
+  int neighbours = 0;
+  for (int rank = 0; !patient && rank < crew->shape.rank_count; rank++) {
+    neighbours += crew->seats[rank] && crew->seats[rank]->device == task->queue.device;
+  }
+  for (int rank = 0; rank < crew->shape.rank_count; rank++) {
+    const struct seat *sibling = crew->seats[rank];
+    if (!is_awaited(sibling, task)) continue;
+    if (waited > RECHECK_MICROSECONDS && waits_elsewhere(sibling)) continue;
+    if (patient || cannot_run_apart(sibling, task, neighbours)) return true;
+  }
+  return false;
+}
+
+static ncclResult_t check_not_behind_sibling(const struct task *task) {
+  const struct crew *crew = task->seat->crew;
+  for (int rank = 0; rank < crew->shape.rank_count; rank++) {
+    const struct seat *sibling = crew->seats[rank];
+    if (sibling && sibling->has_called && sibling->last_number >= task->number &&
+        queues_are_one_stream(&sibling->last_queue, &task->queue)) {
+      return FAIL(ncclInvalidUsage,
+                  "rank %d's call is queued behind rank %d's, which waits for it, in one stream. "
+                  "Make the calls of ranks that share a stream in one group",
+                  task->seat->rank, rank);
+    }
+  }
+  return ncclSuccess;
+}
+
+// Under the crew's mutex: notes the tasks as launched, and sizes their grids.
+static ncclResult_t take(struct task **tasks, int count) {
+  ncclResult_t result = ncclSuccess;
+  for (int i = 0; i < count && result == ncclSuccess; i++) {
+    result = check_not_behind_sibling(tasks[i]);
+  }
+  for (int i = 0; i < count; i++) {
+    struct seat *seat = tasks[i]->seat;
+    tasks[i]->taken = true;
+    seat->waiting = NULL;
+    seat->has_called = true;
+    seat->last_queue = tasks[i]->queue;
+    seat->last_number = tasks[i]->number;
+    if (tasks[i]->queue.capture == 0) seat->launched = tasks[i]->number + 1;
+  }
+  for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_size(tasks[i]);
+  return result;
+}
+
+// Peers would wait for a call that never starts, so the rank counts as gone.
+static ncclResult_t finish(struct task **tasks, int count, ncclResult_t result) {
+  if (result == ncclSuccess) result = tasks_launch(tasks, count);
+  for (int i = 0; i < count; i++) {
+    struct seat *seat = tasks[i]->seat;
+    if (result != ncclSuccess) {
+      seat->launch_error = result;
+      board_mark_departure(&seat->crew->transport.board, seat->rank, RANK_ABORTED);
+    }
+    // The task's own thread may return at once.
+    atomic_store_explicit(&tasks[i]->result, result, memory_order_release);
+  }
+  return result;
+}
+
+// Launches the tasks of everyone who has come, unless this thread should go on waiting.
+static void launch_if_due(struct task *own, int64_t waited) {
+  struct crew *crew = own->seat->crew;
+  struct task *present[MAX_RANKS];
+  int count = 0;
+  pthread_mutex_lock(&crew->mutex);
+  const bool due = !own->taken && !should_wait(own, waited);
+  for (int rank = 0; due && rank < crew->shape.rank_count; rank++) {
+    struct task *task = crew->seats[rank] ? crew->seats[rank]->waiting : NULL;
+    if (task && task->number == own->number) present[count++] = task;
+  }
+  const ncclResult_t result = take(present, count);
+  pthread_mutex_unlock(&crew->mutex);
+  if (due) finish(present, count, result);
+}
+
+static bool all_launched(struct task *const *tasks, int count) {
+  for (int i = 0; i < count; i++) {
+    if (tasks[i]->result == ncclInProgress) return false;
+  }
+  return true;
+}
+
+static ncclResult_t meet(struct task **tasks, int count) {
+  struct waiter self = {NULL, pthread_self(), tasks[0]->seat->crew};
+  const int64_t start = clock_microseconds();
+  int64_t next_check = 0;
+  for (int64_t waited = 0; !all_launched(tasks, count); waited = clock_microseconds() - start) {
+    if (waited >= next_check) {
+      if (next_check > 0) set_listed(&self, true);
+      launch_if_due(tasks[0], waited);
+      next_check = waited + RECHECK_MICROSECONDS;
+    } else if (waited < YIELD_MICROSECONDS) {
+      sched_yield();
+    } else {
+      usleep(SLEEP_MICROSECONDS);
+    }
+  }
+  if (next_check > RECHECK_MICROSECONDS) set_listed(&self, false);
+  return tasks[0]->result;
+}
+
+ncclResult_t tasks_submit(struct task **tasks, int count) {
+  struct crew *crew = tasks[0]->seat->crew;
+  ncclResult_t result = ncclSuccess;
+  if (!crew->shares_a_gpu) {
+    for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_size(tasks[i]);
+    return finish(tasks, count, result);
+  }
+
+  bool alone = false;
+  for (int i = 0; i < count; i++) {
+    alone |= tasks[i]->queue.capture != 0 || tasks[i]->queue.belongs_to_thread;
+  }
+  pthread_mutex_lock(&crew->mutex);
+  for (int i = 0; i < count; i++) {
+    tasks[i]->taken = false;
+    tasks[i]->result = ncclInProgress;
+    tasks[i]->seat->driver = pthread_self();
+    tasks[i]->seat->waiting = tasks[i];
+  }
+  if (alone) result = take(tasks, count);
+  pthread_mutex_unlock(&crew->mutex);
+  return alone ? finish(tasks, count, result) : meet(tasks, count);
+}

@@ -1,0 +1,135 @@
+#include "comm/group.h"
+
+#include <stdlib.h>
+
+#include "comm/health.h"
+#include "core/error.h"
+#include "core/thread.h"
+
+struct ending {
+  struct ending *next;
+  struct ncclComm *comm;
+  ncclResult_t (*end)(struct ncclComm *comm);
+};
+
+struct group {
+  int depth;
+  ncclResult_t error;
+  struct init *inits;
+  struct task *tasks;
+  size_t task_count;
+  size_t task_capacity;
+  struct ending *endings;
+};
+
+static _Thread_local struct group open_group;
+
+static void keep_first_error(ncclResult_t *first, ncclResult_t result) {
+  if (*first == ncclSuccess) *first = result;
+}
+
+void group_start(void) {
+  open_group.depth++;
+}
+
+ncclResult_t group_note(ncclResult_t result) {
+  if (result != ncclSuccess && open_group.depth > 0) keep_first_error(&open_group.error, result);
+  return result;
+}
+
+ncclResult_t group_add_init(struct init *init) {
+  group_start();
+  init->next = open_group.inits;
+  open_group.inits = init;
+  return group_end();
+}
+
+static ncclResult_t conclude(struct ncclComm *comm, ncclResult_t result) {
+  if (result == ncclSuccess) result = health_after_call(comm);
+  comm_release(comm);
+  return result;
+}
+
+ncclResult_t group_add_task(struct ncclComm *comm, struct task *task) {
+  struct group *group = &open_group;
+  if (group->depth > 0 && group->task_count == group->task_capacity) {
+    const size_t capacity = (2 * group->task_capacity) + 1;
+    struct task *tasks = reallocarray(group->tasks, capacity, sizeof *tasks);
+    if (!tasks) return conclude(comm, FAIL_NO_MEMORY());
+    group->tasks = tasks;
+    group->task_capacity = capacity;
+  }
+  task->owner = comm;
+  task->number = (*task_counter(task))++;
+  if (group->depth == 0) return conclude(comm, tasks_submit(&task, 1));
+  group->tasks[group->task_count++] = *task;
+  return ncclSuccess;
+}
+
+ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm)) {
+  if (open_group.depth == 0) return end(comm);
+  struct ending **link = &open_group.endings;
+  while (*link) link = &(*link)->next;
+  *link = malloc(sizeof **link);
+  if (!*link) return FAIL_NO_MEMORY();
+  **link = (struct ending){NULL, comm, end};
+  return ncclSuccess;
+}
+
+static void *run_init(void *init) {
+  init_run(init);
+  return NULL;
+}
+
+// Each waits for its peers, which may be among the others, so all but the last get a thread.
+static ncclResult_t run_inits(struct init *inits, ncclResult_t error) {
+  struct init *first_without_thread = inits;
+  for (struct init *init = inits; init; init = init->next) {
+    if (error == ncclSuccess && init->next) {
+      error = thread_start(&init->thread, "init", run_init, init);
+      if (error == ncclSuccess) first_without_thread = init->next;
+    } else if (error == ncclSuccess) {
+      init_run(init);
+    }
+    if (error != ncclSuccess) init_cancel(init, error);
+  }
+  for (struct init *init = inits; init != first_without_thread; init = init->next) {
+    pthread_join(init->thread, NULL);
+  }
+  while (inits) {
+    struct init *next = inits->next;
+    keep_first_error(&error, init_end(inits));
+    inits = next;
+  }
+  return error;
+}
+
+static ncclResult_t run_tasks(struct task *tasks, size_t count, ncclResult_t error) {
+  const bool cancelled = error != ncclSuccess;
+  if (!cancelled && count > 0) error = tasks_submit_group(tasks, count);
+  for (size_t i = 0; i < count; i++) {
+    if (cancelled) (*task_counter(&tasks[i]))--;
+    error = conclude(tasks[i].owner, error);
+  }
+  free(tasks);
+  return error;
+}
+
+ncclResult_t group_end(void) {
+  if (open_group.depth == 0) {
+    return FAIL(ncclInvalidUsage, "ncclGroupEnd was called without ncclGroupStart");
+  }
+  if (--open_group.depth > 0) return ncclSuccess;
+  struct group group = open_group;
+  open_group = (struct group){0};
+
+  ncclResult_t result = run_inits(group.inits, group.error);
+  result = run_tasks(group.tasks, group.task_count, result);
+  while (group.endings) {
+    struct ending *ending = group.endings;
+    group.endings = ending->next;
+    keep_first_error(&result, ending->end(ending->comm));
+    free(ending);
+  }
+  return result;
+}

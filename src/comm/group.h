@@ -1,0 +1,20 @@
+// A thread's group. Outside one, work starts at once; inside, at the outermost end.
+#ifndef PARTCCL_COMM_GROUP_H
+#define PARTCCL_COMM_GROUP_H
+
+#include "coll/task.h"
+#include "comm/init.h"
+
+void group_start(void);
+ncclResult_t group_end(void);
+// Returns `result`. If that is an error, an open group will start nothing and fail with it.
+ncclResult_t group_note(ncclResult_t result);
+
+// Takes over the init.
+ncclResult_t group_add_init(struct init *init);
+// Takes over the caller's use of the communicator, even on failure.
+ncclResult_t group_add_task(struct ncclComm *comm, struct task *task);
+// For finalize and destroy, which come after the group's calls.
+ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm));
+
+#endif

@@ -1,0 +1,54 @@
+#include "comm/health.h"
+
+#include "core/error.h"
+
+// A mismatch makes ranks leave, so it is the deeper cause if there are both.
+static int find_witness(const struct board *board, int rank_count) {
+  int witness = 0;
+  for (int rank = 1; rank < rank_count; rank++) {
+    if (board_read(&board->ranks[rank].fault) > board_read(&board->ranks[witness].fault)) {
+      witness = rank;
+    }
+  }
+  return witness;
+}
+
+static ncclResult_t describe_fault(const struct ncclComm *comm, struct text *text) {
+  const struct shared_board *board = &comm->seat->crew->transport.board;
+  const int witness = find_witness(board->on_host, comm->rank_count);
+  const struct board_rank *report = &board->on_host->ranks[witness];
+  const int culprit = (int)(board_read(&report->culprit) % MAX_RANKS);
+  if (board_read(&report->fault) == FAULT_MISMATCH) {
+    text_append(text, "ranks disagree on a call: rank %d made ", witness);
+    signature_describe((struct signature){report->counts[0], report->kinds[0]}, text);
+    text_append(text, " and rank %d made ", culprit);
+    signature_describe((struct signature){report->counts[1], report->kinds[1]}, text);
+    return ncclInvalidUsage;
+  }
+  const enum presence presence = board_presence(board, culprit);
+  const char *fate = "has died, or exited without destroying its communicator";
+  if (presence == RANK_DESTROYED) fate = "has destroyed its communicator";
+  if (presence == RANK_ABORTED) fate = "has aborted its communicator, or failed";
+  text_append(text, "a call cannot end, as rank %d %s", culprit, fate);
+  return culprit == comm->rank ? ncclInvalidUsage : ncclRemoteError;
+}
+
+ncclResult_t health_of(struct ncclComm *comm) {
+  const ncclResult_t launch_error = comm->seat->launch_error;
+  if (launch_error != ncclSuccess) return launch_error;
+  if (!board_has_failed(&comm->seat->crew->transport.board)) return ncclSuccess;
+  char cause[ERROR_TEXT_BYTES] = "";
+  struct text text = TEXT_IN(cause);
+  const ncclResult_t result = describe_fault(comm, &text);
+  return atomic_exchange(&comm->fault_reported, true) ? result : FAIL(result, "%s", cause);
+}
+
+ncclResult_t health_after_call(struct ncclComm *comm) {
+  const struct crew *crew = comm->seat->crew;
+  if (!board_has_failed(&crew->transport.board)) return ncclSuccess;
+  if (crew->shape.on_cpu && !comm->seat->was_refused) {
+    const struct heap_state *state = (void *)crew->transport.heaps.of_rank[comm->rank];
+    if (!state->broken) return ncclSuccess;
+  }
+  return health_of(comm);
+}

@@ -1,0 +1,12 @@
+// Turns what the board says into a rank's error.
+#ifndef PARTCCL_COMM_HEALTH_H
+#define PARTCCL_COMM_HEALTH_H
+
+#include "comm/comm.h"
+
+// The cause is reported the first time.
+ncclResult_t health_of(struct ncclComm *comm);
+// For a call that was just submitted: a failure that began after it had ended is not its own.
+ncclResult_t health_after_call(struct ncclComm *comm);
+
+#endif

@@ -1,0 +1,59 @@
+// The CPU back end: the calling thread runs the kernels.
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "device/backends.h"
+#include "device/host_memory.h"
+#include "kernels/images.h"
+
+static enum runtime_state start(const char **reason) {
+  (void)reason;
+  return RUNTIME_READY;
+}
+
+// Every device number names the host.
+static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
+  (void)ordinal;
+  location->ordinal = 0;
+  *green_context = 0;
+  return ncclSuccess;
+}
+
+static ncclResult_t create(const struct device *location, struct device **created) {
+  struct device *device = malloc(sizeof *device);
+  if (!device) return FAIL_NO_MEMORY();
+  *device = *location;
+  device->scheduler = 1;
+  unit_set_fill(&device->units, 1);
+  *created = device;
+  return ncclSuccess;
+}
+
+static ncclResult_t resolve_stream(struct device *device, void *stream, struct queue *queue) {
+  if (stream) {
+    return FAIL(ncclInvalidArgument,
+                "the stream must be NULL, as this communicator runs on the CPU back end");
+  }
+  *queue = (struct queue){.device = device, .belongs_to_thread = true, .units = device->units};
+  return ncclSuccess;
+}
+
+static ncclResult_t launch(const struct queue *queue, const struct kernel_launch *work) {
+  (void)queue;
+  const cpu_kernel *kernels = cpu_kernels_baseline;
+#ifdef PARTCCL_HAVE_AVX2
+  if (__builtin_cpu_supports("avx2")) kernels = cpu_kernels_avx2;
+#endif
+  for (int call = 0; call < work->calls; call++) kernels[work->kernel](&work->args, call);
+  return ncclSuccess;
+}
+
+static ncclResult_t copy(const struct queue *queue, void *to, const void *from, size_t bytes) {
+  (void)queue;
+  memcpy(to, from, bytes);
+  return ncclSuccess;
+}
+
+const struct backend cpu_backend = {BACKEND_CPU, start, locate,       create, resolve_stream,
+                                    launch,      copy,  &host_memory, NULL};

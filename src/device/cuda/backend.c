@@ -1,0 +1,185 @@
+// The CUDA back end: contexts, kernels and launches.
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/hash.h"
+#include "device/cuda/cuda_device.h"
+#include "kernels/images.h"
+
+enum { DEFAULT_HARDWARE_QUEUES = 8, FIRST_PTX_WITH_DEPENDENT_LAUNCH = 90 };
+
+static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
+  CUcontext context = NULL;
+  if (ordinal == CURRENT_DEVICE) TRY(CU(cuCtxGetCurrent, &context));
+  if (context) {
+    CUgreenCtx green = NULL;
+    TRY(CU(cuCtxGetDevice, &location->ordinal));
+    TRY(CU(cuStreamGetCtx, NULL, &context, &green));
+    if (green) TRY(cuda_green_context_id(green, green_context));
+  } else {
+    int count = 0;
+    TRY(CU(cuDeviceGetCount, &count));
+    if (ordinal >= count) {
+      return FAIL(ncclInvalidArgument, "there is no device %d, as %d are visible", ordinal, count);
+    }
+    // A thread that has chosen no device gets the first, as from the CUDA runtime.
+    location->ordinal = ordinal == CURRENT_DEVICE ? 0 : ordinal;
+    TRY(CU(cuDevicePrimaryCtxRetain, &context, location->ordinal));
+  }
+  unsigned long long id = 0;
+  TRY(CU(cuCtxGetId, context, &id));
+  location->context = context;
+  location->context_id = id;
+  return ncclSuccess;
+}
+
+static ncclResult_t describe(struct device *device) {
+  const CUdevice gpu = device->ordinal;
+  CUuuid uuid;
+  int units = 0;
+  int cache_bytes = 0;
+  int under_mps = 0;
+  TRY(CU(cuDeviceGetUuid, &uuid, gpu));
+  TRY(CU(cuDeviceGetPCIBusId, device->bus_id, sizeof device->bus_id, gpu));
+  TRY(CU(cuDeviceGetAttribute, &units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu));
+  TRY(CU(cuDeviceGetAttribute, &cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, gpu));
+  TRY(CU(cuDeviceGetAttribute, &under_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, gpu));
+  memcpy(device->uuid, uuid.bytes, sizeof device->uuid);
+  unit_set_fill(&device->units, units);
+  device->cache_bytes = cache_bytes;
+
+  const char *pipe_directory = getenv("CUDA_MPS_PIPE_DIRECTORY");
+  if (under_mps) device->scheduler = hash_text(pipe_directory ? pipe_directory : "/tmp/nvidia-mps");
+  const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  device->hardware_queues =
+      connections ? (int)strtol(connections, NULL, 10) : DEFAULT_HARDWARE_QUEUES;
+  return ncclSuccess;
+}
+
+// Loading a kernel at its first launch could wait for one that is spinning.
+static ncclResult_t load_kernel(CUmodule module, const char *name, CUfunction *kernel) {
+  TRY(CU(cuModuleGetFunction, kernel, module, name));
+  return CU(cuFuncLoad, *kernel);
+}
+
+static ncclResult_t equip(struct cuda_device *device, CUmodule module) {
+  for (int i = 0; i < KERNEL_COUNT; i++) {
+    TRY(load_kernel(module, kernel_names[i], &device->kernels[i]));
+  }
+  TRY(load_kernel(module, "partccl_survey", &device->survey_kernel));
+  int ptx = 0;
+  TRY(CU(cuFuncGetAttribute, &ptx, CU_FUNC_ATTRIBUTE_PTX_VERSION, device->kernels[0]));
+  device->kernels_await_predecessor = ptx >= FIRST_PTX_WITH_DEPENDENT_LAUNCH;
+  TRY(CU(cuStreamCreate, &device->own_stream, CU_STREAM_NON_BLOCKING));
+  return CU(cuMemHostAlloc, (void **)&device->survey_marks, SURVEY_UNITS, 0);
+}
+
+static ncclResult_t load(struct cuda_device *device) {
+  IN_CONTEXT(device->common.context);
+  TRY(describe(&device->common));
+  CUmodule module = NULL;
+  const CUresult error = cuda.cuModuleLoadData(&module, cuda_kernel_image);
+  if (error != CUDA_SUCCESS) {
+    return FAIL(ncclUnhandledCudaError,
+                "cannot load the kernels on GPU %s: %s. They were built for SM versions %s",
+                device->common.bus_id, cuda_error_text(error), PARTCCL_CUDA_ARCHITECTURES);
+  }
+  const ncclResult_t result = equip(device, module);
+  if (result != ncclSuccess) cuda.cuModuleUnload(module);
+  return result;
+}
+
+static ncclResult_t create(const struct device *location, struct device **created) {
+  struct cuda_device *device = malloc(sizeof *device);
+  if (!device) return FAIL_NO_MEMORY();
+  *device = (struct cuda_device){.common = *location, .survey_mutex = PTHREAD_MUTEX_INITIALIZER};
+  const ncclResult_t result = load(device);
+  if (result == ncclSuccess) {
+    *created = &device->common;
+  } else {
+    free(device);
+  }
+  return result;
+}
+
+// The default streams are those of the current context if it is on the device, which makes them
+// those of a green context if one is current. Else they are the device's own.
+static CUcontext context_of_default_streams(const struct device *device) {
+  CUcontext current = NULL;
+  CUcontext regular = NULL;
+  CUgreenCtx green = NULL;
+  cuda.cuCtxGetCurrent(&current);
+  if (current) cuda.cuStreamGetCtx(NULL, &regular, &green);
+  return regular == device->context ? current : device->context;
+}
+
+static ncclResult_t resolve_stream(struct device *device, void *stream, struct queue *queue) {
+  const bool per_thread = stream == CU_STREAM_PER_THREAD;
+  const bool is_default = !stream || stream == CU_STREAM_LEGACY || per_thread;
+  *queue = (struct queue){.device = device,
+                          .stream = stream,
+                          .context = is_default ? context_of_default_streams(device) : NULL,
+                          .belongs_to_thread = per_thread,
+                          .units = device->units};
+  IN_CONTEXT(queue->context);
+  CUcontext context = NULL;
+  CUgreenCtx green = NULL;
+  TRY(CU(cuStreamGetCtx, stream, &context, &green));
+  if (context != device->context) {
+    return FAIL(ncclInvalidArgument,
+                "the stream belongs to another device or context than the communicator, which is "
+                "on device %d",
+                device->ordinal);
+  }
+
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t capture = 0;
+  CUgraph graph = NULL;
+  TRY(CU(cuStreamGetCaptureInfo, stream, &status, &capture, &graph, NULL, NULL, NULL));
+  if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
+    return FAIL(ncclInvalidUsage, "the stream's capture has been invalidated by an earlier error");
+  }
+  if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    queue->capture = capture + 1;
+    queue->graph = graph;
+    // cuStreamGetId is not among the calls that a capture allows.
+    queue->id = (uintptr_t)stream;
+  } else {
+    unsigned long long id = 0;
+    TRY(CU(cuStreamGetId, stream, &id));
+    queue->id = id;
+  }
+  if (!green) return ncclSuccess;
+  return cuda_green_context_units((struct cuda_device *)device, green, &queue->units);
+}
+
+static ncclResult_t launch(const struct queue *queue, const struct kernel_launch *work) {
+  IN_CONTEXT(queue->context);
+  const struct cuda_device *device = as_cuda(queue->device);
+  CUlaunchAttribute early_start = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                   .value.programmaticStreamSerializationAllowed = 1};
+  const CUlaunchConfig shape = {
+      work->blocks,
+      work->calls,
+      1,
+      BLOCK_THREADS,
+      1,
+      1,
+      .hStream = queue->stream,
+      .attrs = &early_start,
+      .numAttrs = work->may_start_early && device->kernels_await_predecessor};
+  // Passing only the arguments in use saves a microsecond.
+  size_t bytes = work->used_bytes;
+  void *arguments[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)&work->args,
+                       CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+  return CU(cuLaunchKernelEx, &shape, device->kernels[work->kernel], NULL, arguments);
+}
+
+static ncclResult_t copy(const struct queue *queue, void *to, const void *from, size_t bytes) {
+  IN_CONTEXT(queue->context ? queue->context : queue->device->context);
+  return CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, queue->stream);
+}
+
+const struct backend cuda_backend = {BACKEND_CUDA, cuda_start,     locate,
+                                     create,       resolve_stream, launch,
+                                     copy,         &cuda_memory,   &cuda_streams};

@@ -1,0 +1,33 @@
+// What the files of the CUDA back end share.
+#ifndef PARTCCL_DEVICE_CUDA_CUDA_DEVICE_H
+#define PARTCCL_DEVICE_CUDA_CUDA_DEVICE_H
+
+#include <pthread.h>
+
+#include "device/cuda/driver.h"
+
+struct cuda_device {
+  struct device common;
+  CUfunction kernels[KERNEL_COUNT];
+  bool kernels_await_predecessor;
+  CUstream own_stream;
+
+  pthread_mutex_t survey_mutex;
+  CUfunction survey_kernel;
+  uint8_t *survey_marks;  // pinned
+  bool survey_is_stuck;
+  struct surveyed *_Atomic surveyed;
+};
+
+static inline const struct cuda_device *as_cuda(const struct device *device) {
+  return (const struct cuda_device *)device;
+}
+
+extern const struct memory_operations cuda_memory;
+extern const struct stream_operations cuda_streams;
+
+ncclResult_t cuda_green_context_id(CUgreenCtx green, uint64_t *id);
+ncclResult_t cuda_green_context_units(struct cuda_device *device, CUgreenCtx green,
+                                      struct unit_set *units);
+
+#endif

@@ -1,0 +1,93 @@
+// Events, stream waits and graph nodes on CUDA.
+#include "device/cuda/cuda_device.h"
+
+static ncclResult_t synchronize(const struct device *device) {
+  IN_CONTEXT(device->context);
+  return cuda_check(cuda.cuCtxSynchronize(), "cuCtxSynchronize", __FILE_NAME__, __LINE__);
+}
+
+static ncclResult_t create_event(const struct device *device, struct event **event) {
+  IN_CONTEXT(device->context);
+  return CU(cuEventCreate, (CUevent *)event, CU_EVENT_DISABLE_TIMING);
+}
+
+static void destroy_event(const struct device *device, struct event *event) {
+  IN_CONTEXT(device->context);
+  cuda.cuEventDestroy((CUevent)event);
+}
+
+static ncclResult_t query_event(const struct device *device, struct event *event) {
+  IN_CONTEXT(device->context);
+  const CUresult error = cuda.cuEventQuery((CUevent)event);
+  if (error == CUDA_ERROR_NOT_READY) return ncclInProgress;
+  return cuda_check(error, "cuEventQuery", __FILE_NAME__, __LINE__);
+}
+
+static ncclResult_t copy_event(const struct device *device, struct event *event,
+                               struct event *copy) {
+  IN_CONTEXT(device->context);
+  CUstream stream = NULL;
+  TRY(CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+  ncclResult_t result = CU(cuStreamWaitEvent, stream, (CUevent)event, 0);
+  if (result == ncclSuccess) result = CU(cuEventRecord, (CUevent)copy, stream);
+  cuda.cuStreamDestroy(stream);
+  return result;
+}
+
+static ncclResult_t record(const struct queue *queue, struct event *event) {
+  IN_CONTEXT(queue->context);
+  return CU(cuEventRecord, (CUevent)event, queue->stream);
+}
+
+static ncclResult_t await_event(const struct queue *queue, struct event *event) {
+  IN_CONTEXT(queue->context);
+  return CU(cuStreamWaitEvent, queue->stream, (CUevent)event, 0);
+}
+
+// The calls below need some context to be current, whatever the stream.
+static CUcontext context_for(const struct queue *queue) {
+  return queue->context ? queue->context : queue->device->context;
+}
+
+static ncclResult_t await_gate(const struct queue *queue, const uint32_t *gate) {
+  IN_CONTEXT(context_for(queue));
+  return CU(cuStreamWaitValue32, queue->stream, (CUdeviceptr)gate, 1, CU_STREAM_WAIT_VALUE_EQ);
+}
+
+static ncclResult_t add_event_node(const struct queue *queue, struct event *event, bool records,
+                                   struct graph_node **node) {
+  IN_CONTEXT(context_for(queue));
+  CUgraphNode *added = (CUgraphNode *)node;
+  return records ? CU(cuGraphAddEventRecordNode, added, queue->graph, NULL, 0, (CUevent)event)
+                 : CU(cuGraphAddEventWaitNode, added, queue->graph, NULL, 0, (CUevent)event);
+}
+
+static ncclResult_t set_edge(const struct queue *queue, struct graph_node *from,
+                             struct graph_node *to, bool present) {
+  const CUgraphNode ends[] = {(CUgraphNode)from, (CUgraphNode)to};
+  return present ? CU(cuGraphAddDependencies, queue->graph, &ends[0], &ends[1], NULL, 1)
+                 : CU(cuGraphRemoveDependencies, queue->graph, &ends[0], &ends[1], NULL, 1);
+}
+
+static ncclResult_t await_node(const struct queue *queue, struct graph_node *node) {
+  IN_CONTEXT(queue->context);
+  CUgraphNode awaited = (CUgraphNode)node;
+  return CU(cuStreamUpdateCaptureDependencies, queue->stream, &awaited, NULL, 1,
+            CU_STREAM_ADD_CAPTURE_DEPENDENCIES);
+}
+
+static ncclResult_t last_node(const struct queue *queue, struct graph_node **node) {
+  IN_CONTEXT(queue->context);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUgraphNode *nodes = NULL;
+  const CUgraphEdgeData *edges = NULL;
+  size_t count = 0;
+  TRY(CU(cuStreamGetCaptureInfo, queue->stream, &status, NULL, NULL, &nodes, &edges, &count));
+  if (count != 1) return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
+  *node = (struct graph_node *)nodes[0];
+  return ncclSuccess;
+}
+
+const struct stream_operations cuda_streams = {
+    synchronize, create_event, destroy_event,  query_event, copy_event, record,
+    await_event, await_gate,   add_event_node, set_edge,    await_node, last_node};

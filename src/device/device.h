@@ -1,0 +1,150 @@
+// One table of operations for each runtime: HIP, CUDA and the CPU.
+// No operation changes the caller's current device or disturbs a stream capture.
+#ifndef PARTCCL_DEVICE_DEVICE_H
+#define PARTCCL_DEVICE_DEVICE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "core/config.h"
+#include "kernels/args.h"
+#include "nccl.h"
+
+enum { UUID_BYTES = 16, BUS_ID_BYTES = 24, IPC_HANDLE_BYTES = 64, CURRENT_DEVICE = -1 };
+
+// The compute units that a stream's kernels run on.
+struct unit_set {
+  uint64_t green_context;  // 0 for none
+  int count;
+  uint64_t mask[SURVEY_UNITS / 64];  // all ones if not known
+};
+
+// An address space on a GPU, with the kernels loaded. It lasts as long as the process.
+struct device {
+  const struct backend *backend;
+  struct device *next;
+  uint64_t context_id;
+  void *context;
+  int ordinal;
+  uint8_t uuid[UUID_BYTES];
+  char bus_id[BUS_ID_BYTES];
+  struct unit_set units;
+  uint64_t cache_bytes;
+  // Processes run side by side if theirs are equal and not 0. Otherwise they take turns.
+  uint64_t scheduler;
+  // More streams than this share hardware queues, where a kernel can hold up its own peer.
+  int hardware_queues;
+};
+
+// A user's stream, as it was at the time of a call.
+struct queue {
+  const struct device *device;
+  void *stream;
+  void *context;     // to be current while the stream is used, or NULL
+  uint64_t id;       // equal for one stream
+  uint64_t capture;  // 0 unless the stream is being captured
+  void *graph;
+  bool id_can_recur;  // for another stream, later
+  bool belongs_to_thread;
+  struct unit_set units;
+};
+
+struct kernel_launch {
+  int kernel;
+  int blocks;
+  int calls;
+  bool may_start_early;  // while the previous kernel is ending
+  size_t used_bytes;     // of args
+  struct launch_args args;
+};
+
+enum mapping_kind { MAPPING_PLAIN, MAPPING_BY_DESCRIPTOR, MAPPING_BY_IPC };
+
+struct mapping {
+  char *base;
+  size_t bytes;
+  enum mapping_kind kind;
+  uint64_t handle;  // the back end's own
+};
+
+// With this, another process can map the memory.
+struct ticket {
+  uint64_t bytes;
+  int descriptor;  // or -1, and then `ipc` counts
+  uint8_t ipc[IPC_HANDLE_BYTES];
+};
+
+enum memory_use {
+  MEMORY_FOR_USER,
+  MEMORY_FOR_SCRATCH,  // zeroed, and coherent while kernels run
+};
+
+struct memory_operations {
+  ncclResult_t (*allocate)(const struct device *device, size_t bytes, enum memory_use use,
+                           struct mapping *mapping);
+  // For what `allocate` and `import` gave. With MAPPING_BY_IPC it waits for the device's kernels.
+  void (*release)(const struct device *device, const struct mapping *mapping);
+  // Finds the user's allocation that holds an address. False if it cannot be shared.
+  bool (*find)(const struct device *device, const void *address, struct mapping *mapping);
+  // The caller closes the ticket's descriptor.
+  bool (*export)(const struct device *device, const struct mapping *mapping, struct ticket *ticket);
+  ncclResult_t (*import)(const struct device *device, const struct ticket *ticket,
+                         struct mapping *mapping);
+  // Lets another device of this process reach a mapping of `owner`.
+  bool (*grant)(const struct device *device, const struct device *owner,
+                const struct mapping *mapping);
+  ncclResult_t (*upload)(const struct device *device, void *to, const void *from, size_t bytes);
+  // Makes host memory reachable from every device. Unpinning waits for the device's kernels.
+  ncclResult_t (*pin)(const struct device *device, void *host, size_t bytes, void **on_device);
+  void (*unpin)(const struct device *device, void *host);
+};
+
+struct event;
+struct graph_node;
+
+struct stream_operations {
+  ncclResult_t (*synchronize)(const struct device *device);
+  ncclResult_t (*create_event)(const struct device *device, struct event **event);
+  void (*destroy_event)(const struct device *device, struct event *event);
+  // ncclInProgress while it has not happened.
+  ncclResult_t (*query_event)(const struct device *device, struct event *event);
+  // Makes `copy` happen when `event`, as it is recorded now, has.
+  ncclResult_t (*copy_event)(const struct device *device, struct event *event, struct event *copy);
+  ncclResult_t (*record)(const struct queue *queue, struct event *event);
+  ncclResult_t (*await_event)(const struct queue *queue, struct event *event);
+  // Holds the stream until the word is 1. NULL where processes never take turns.
+  ncclResult_t (*await_gate)(const struct queue *queue, const uint32_t *gate);
+
+  // For the graph that a queue is being captured into.
+  ncclResult_t (*add_event_node)(const struct queue *queue, struct event *event, bool records,
+                                 struct graph_node **node);
+  ncclResult_t (*set_edge)(const struct queue *queue, struct graph_node *from,
+                           struct graph_node *to, bool present);
+  ncclResult_t (*await_node)(const struct queue *queue, struct graph_node *node);
+  ncclResult_t (*last_node)(const struct queue *queue, struct graph_node **node);
+};
+
+enum runtime_state { RUNTIME_READY, RUNTIME_WITHOUT_GPU, RUNTIME_BROKEN };
+
+struct backend {
+  enum backend_kind kind;
+  // Loads the runtime, once. Unless it is ready, *reason says why not.
+  enum runtime_state (*start)(const char **reason);
+  // Fills in the ordinal, the context and its id. CURRENT_DEVICE may give a green context.
+  ncclResult_t (*locate)(int ordinal, struct device *location, uint64_t *green_context);
+  ncclResult_t (*create)(const struct device *location, struct device **device);
+  ncclResult_t (*resolve_stream)(struct device *device, void *stream, struct queue *queue);
+  ncclResult_t (*launch)(const struct queue *queue, const struct kernel_launch *launch);
+  ncclResult_t (*copy)(const struct queue *queue, void *to, const void *from, size_t bytes);
+  const struct memory_operations *memory;
+  const struct stream_operations *streams;  // NULL where a launch returns only when it is done
+};
+
+const char *backend_name(enum backend_kind kind);
+
+// Chooses the back end, and finds or loads the device.
+ncclResult_t device_open(const struct config *config, int ordinal, struct device **device,
+                         uint64_t *green_context);
+
+#endif

@@ -1,0 +1,130 @@
+// The HIP back end: devices, kernels and launches. Each partition of an MI300 is a device.
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/hip/runtime.h"
+#include "kernels/images.h"
+
+enum { DEFAULT_HARDWARE_QUEUES = 4, LEGACY_STREAM = 1 };
+
+static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
+  int count = 0;
+  TRY(HIP(hipGetDeviceCount, &count));
+  if (ordinal == CURRENT_DEVICE) TRY(HIP(hipGetDevice, &ordinal));
+  if (ordinal >= count) {
+    return FAIL(ncclInvalidArgument, "there is no device %d, as %d are visible", ordinal, count);
+  }
+  location->ordinal = ordinal;
+  location->context_id = ordinal;
+  *green_context = 0;
+  return ncclSuccess;
+}
+
+// Under a process-wide mask HIP leaves a stream's mask unwritten, so `units` starts as the
+// device's.
+static ncclResult_t read_unit_mask(hipStream_t stream, struct unit_set *units) {
+  uint32_t words[sizeof units->mask / sizeof(uint32_t)];
+  memcpy(words, units->mask, sizeof words);
+  TRY(HIP(hipExtStreamGetCUMask, stream, sizeof words / sizeof *words, words));
+  memcpy(units->mask, words, sizeof words);
+  units->count = unit_set_mask_size(units);
+  return ncclSuccess;
+}
+
+static ncclResult_t describe(struct device *device) {
+  hipUUID uuid;
+  int cache_bytes = 0;
+  TRY(HIP(hipDeviceGetUuid, &uuid, device->ordinal));
+  TRY(HIP(hipDeviceGetPCIBusId, device->bus_id, sizeof device->bus_id, device->ordinal));
+  TRY(HIP(hipDeviceGetAttribute, &cache_bytes, hipDeviceAttributeL2CacheSize, device->ordinal));
+  memcpy(device->uuid, uuid.bytes, sizeof device->uuid);
+  device->cache_bytes = cache_bytes;
+  // The hardware scheduler runs the queues of several processes at once.
+  device->scheduler = 1;
+  const char *queues = getenv("GPU_MAX_HW_QUEUES");
+  device->hardware_queues = queues ? (int)strtol(queues, NULL, 10) : DEFAULT_HARDWARE_QUEUES;
+  return read_unit_mask(NULL, &device->units);
+}
+
+static ncclResult_t equip(struct hip_device *device, hipModule_t module) {
+  for (int i = 0; i < KERNEL_COUNT; i++) {
+    TRY(HIP(hipModuleGetFunction, &device->kernels[i], module, kernel_names[i]));
+  }
+  TRY(HIP(hipStreamCreateWithFlags, &device->waiting_stream, hipStreamNonBlocking));
+  return HIP(hipStreamCreateWithFlags, &device->own_stream, hipStreamNonBlocking);
+}
+
+static ncclResult_t load(struct hip_device *device) {
+  ON_DEVICE(&device->common);
+  TRY(describe(&device->common));
+  hipModule_t module = NULL;
+  const hipError_t error = hip_quietly(hip.hipModuleLoadData(&module, hip_kernel_image));
+  if (error != hipSuccess) {
+    return FAIL(ncclUnhandledCudaError,
+                "cannot load the kernels on GPU %s: %s. They were built for %s",
+                device->common.bus_id, hip.hipGetErrorString(error), PARTCCL_HIP_ARCHITECTURES);
+  }
+  const ncclResult_t result = equip(device, module);
+  if (result != ncclSuccess) (void)hip.hipModuleUnload(module);
+  return result;
+}
+
+static ncclResult_t create(const struct device *location, struct device **created) {
+  struct hip_device *device = malloc(sizeof *device);
+  if (!device) return FAIL_NO_MEMORY();
+  *device = (struct hip_device){.common = *location};
+  const ncclResult_t result = load(device);
+  if (result == ncclSuccess) {
+    *created = &device->common;
+  } else {
+    free(device);
+  }
+  return result;
+}
+
+static ncclResult_t resolve_stream(struct device *device, void *stream, struct queue *queue) {
+  ON_DEVICE(device);
+  // Not every function takes hipStreamLegacy for the NULL stream that it is.
+  if ((uintptr_t)stream == LEGACY_STREAM) stream = NULL;
+  *queue = (struct queue){.device = device,
+                          .stream = stream,
+                          .id = stream == hipStreamPerThread ? pthread_self() : (uintptr_t)stream,
+                          .id_can_recur = true,
+                          .belongs_to_thread = stream == hipStreamPerThread,
+                          .units = device->units};
+  if (!stream) return ncclSuccess;
+  if (!queue->belongs_to_thread && hip.hipGetStreamDeviceId(stream) != device->ordinal) {
+    return FAIL(ncclInvalidArgument, "the stream is not one of the communicator's device, %d",
+                device->ordinal);
+  }
+
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  unsigned long long capture = 0;
+  hipGraph_t graph = NULL;
+  TRY(HIP(hipStreamGetCaptureInfo_v2, stream, &status, &capture, &graph, NULL, NULL));
+  if (status == hipStreamCaptureStatusInvalidated) {
+    return FAIL(ncclInvalidUsage, "the stream's capture has been invalidated by an earlier error");
+  }
+  if (status == hipStreamCaptureStatusActive) {
+    queue->capture = capture + 1;
+    queue->graph = graph;
+  }
+  return read_unit_mask(stream, &queue->units);
+}
+
+static ncclResult_t launch(const struct queue *queue, const struct kernel_launch *work) {
+  ON_DEVICE(queue->device);
+  void *arguments[] = {(void *)&work->args};
+  return HIP(hipModuleLaunchKernel, as_hip(queue->device)->kernels[work->kernel], work->blocks,
+             work->calls, 1, BLOCK_THREADS, 1, 1, 0, queue->stream, arguments, NULL);
+}
+
+static ncclResult_t copy(const struct queue *queue, void *to, const void *from, size_t bytes) {
+  ON_DEVICE(queue->device);
+  return HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, queue->stream);
+}
+
+const struct backend hip_backend = {BACKEND_HIP, hip_start,      locate,
+                                    create,      resolve_stream, launch,
+                                    copy,        &hip_memory,    &hip_streams};

@@ -1,0 +1,80 @@
+// Events and graph nodes on HIP.
+#include "device/hip/runtime.h"
+
+static ncclResult_t synchronize(const struct device *device) {
+  ON_DEVICE(device);
+  return hip_check(hip.hipDeviceSynchronize(), "hipDeviceSynchronize", __FILE_NAME__, __LINE__);
+}
+
+static ncclResult_t create_event(const struct device *device, struct event **event) {
+  ON_DEVICE(device);
+  return HIP(hipEventCreateWithFlags, (hipEvent_t *)event, hipEventDisableTiming);
+}
+
+static void destroy_event(const struct device *device, struct event *event) {
+  ON_DEVICE(device);
+  (void)hip_quietly(hip.hipEventDestroy((hipEvent_t)event));
+}
+
+static ncclResult_t query_event(const struct device *device, struct event *event) {
+  ON_DEVICE(device);
+  const hipError_t error = hip_quietly(hip.hipEventQuery((hipEvent_t)event));
+  if (error == hipErrorNotReady) return ncclInProgress;
+  return hip_check(error, "hipEventQuery", __FILE_NAME__, __LINE__);
+}
+
+// HIP waits for a stream's work when it is destroyed, which rules out a stream for the occasion.
+static ncclResult_t copy_event(const struct device *device, struct event *event,
+                               struct event *copy) {
+  ON_DEVICE(device);
+  hipStream_t stream = as_hip(device)->waiting_stream;
+  TRY(HIP(hipStreamWaitEvent, stream, (hipEvent_t)event, 0));
+  return HIP(hipEventRecord, (hipEvent_t)copy, stream);
+}
+
+static ncclResult_t record(const struct queue *queue, struct event *event) {
+  ON_DEVICE(queue->device);
+  return HIP(hipEventRecord, (hipEvent_t)event, queue->stream);
+}
+
+static ncclResult_t await_event(const struct queue *queue, struct event *event) {
+  ON_DEVICE(queue->device);
+  return HIP(hipStreamWaitEvent, queue->stream, (hipEvent_t)event, 0);
+}
+
+static ncclResult_t add_event_node(const struct queue *queue, struct event *event, bool records,
+                                   struct graph_node **node) {
+  ON_DEVICE(queue->device);
+  hipGraphNode_t *added = (hipGraphNode_t *)node;
+  return records ? HIP(hipGraphAddEventRecordNode, added, queue->graph, NULL, 0, (hipEvent_t)event)
+                 : HIP(hipGraphAddEventWaitNode, added, queue->graph, NULL, 0, (hipEvent_t)event);
+}
+
+static ncclResult_t set_edge(const struct queue *queue, struct graph_node *from,
+                             struct graph_node *to, bool present) {
+  const hipGraphNode_t ends[] = {(hipGraphNode_t)from, (hipGraphNode_t)to};
+  return present ? HIP(hipGraphAddDependencies, queue->graph, &ends[0], &ends[1], 1)
+                 : HIP(hipGraphRemoveDependencies, queue->graph, &ends[0], &ends[1], 1);
+}
+
+static ncclResult_t await_node(const struct queue *queue, struct graph_node *node) {
+  ON_DEVICE(queue->device);
+  hipGraphNode_t awaited = (hipGraphNode_t)node;
+  return HIP(hipStreamUpdateCaptureDependencies, queue->stream, &awaited, 1,
+             hipStreamAddCaptureDependencies);
+}
+
+static ncclResult_t last_node(const struct queue *queue, struct graph_node **node) {
+  ON_DEVICE(queue->device);
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  const hipGraphNode_t *nodes = NULL;
+  size_t count = 0;
+  TRY(HIP(hipStreamGetCaptureInfo_v2, queue->stream, &status, NULL, NULL, &nodes, &count));
+  if (count != 1) return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
+  *node = (struct graph_node *)nodes[0];
+  return ncclSuccess;
+}
+
+const struct stream_operations hip_streams = {
+    synchronize, create_event, destroy_event,  query_event, copy_event, record,
+    await_event, NULL,         add_event_node, set_edge,    await_node, last_node};

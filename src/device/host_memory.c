@@ -1,0 +1,90 @@
+#include "device/host_memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+static const uint64_t no_descriptor = UINT64_MAX;
+
+static ncclResult_t map(int descriptor, size_t bytes, struct mapping *mapping) {
+  void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  if (base == MAP_FAILED) return FAIL_SYSTEM(errno, "cannot map %zu bytes of shared memory", bytes);
+  *mapping = (struct mapping){base, bytes, MAPPING_BY_DESCRIPTOR, no_descriptor};
+  return ncclSuccess;
+}
+
+static ncclResult_t allocate(const struct device *device, size_t bytes, enum memory_use use,
+                             struct mapping *mapping) {
+  (void)device;
+  (void)use;
+  const int descriptor = memfd_create("partccl", MFD_CLOEXEC);
+  if (descriptor < 0) return FAIL_SYSTEM(errno, "cannot create shared memory");
+  const ncclResult_t result = ftruncate(descriptor, (off_t)bytes) == 0
+                                  ? map(descriptor, bytes, mapping)
+                                  : FAIL_SYSTEM(errno, "cannot allocate %zu bytes", bytes);
+  if (result == ncclSuccess) {
+    mapping->handle = descriptor;
+  } else {
+    close(descriptor);
+  }
+  return result;
+}
+
+static void release(const struct device *device, const struct mapping *mapping) {
+  (void)device;
+  munmap(mapping->base, mapping->bytes);
+  if (mapping->handle != no_descriptor) close((int)mapping->handle);
+}
+
+// Memory from malloc or the stack is private for good.
+static bool find(const struct device *device, const void *address, struct mapping *mapping) {
+  (void)device;
+  (void)address;
+  (void)mapping;
+  return false;
+}
+
+static bool export(const struct device *device, const struct mapping *mapping,
+                   struct ticket *ticket) {
+  (void)device;
+  *ticket = (struct ticket){.bytes = mapping->bytes,
+                            .descriptor = fcntl((int)mapping->handle, F_DUPFD_CLOEXEC, 0)};
+  return ticket->descriptor >= 0;
+}
+
+static ncclResult_t import(const struct device *device, const struct ticket *ticket,
+                           struct mapping *mapping) {
+  (void)device;
+  return map(ticket->descriptor, ticket->bytes, mapping);
+}
+
+static bool grant(const struct device *device, const struct device *owner,
+                  const struct mapping *mapping) {
+  (void)mapping;
+  return device == owner;
+}
+
+static ncclResult_t upload(const struct device *device, void *to, const void *from, size_t bytes) {
+  (void)device;
+  memcpy(to, from, bytes);
+  return ncclSuccess;
+}
+
+static ncclResult_t pin(const struct device *device, void *host, size_t bytes, void **on_device) {
+  (void)device;
+  (void)bytes;
+  *on_device = host;
+  return ncclSuccess;
+}
+
+static void unpin(const struct device *device, void *host) {
+  (void)device;
+  (void)host;
+}
+
+const struct memory_operations host_memory = {allocate, release, find, export, import,
+                                              grant,    upload,  pin,  unpin};

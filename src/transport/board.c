@@ -1,0 +1,103 @@
+// Each process signs the board by locking one byte of its file. The kernel drops such a lock when
+// the process dies, keeps it while the process is only stopped, and gives no forked child a share.
+#include "transport/board.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "core/error.h"
+#include "device/host_memory.h"
+
+enum { BOARD_BYTES = 65536 };
+_Static_assert(sizeof(struct board) <= BOARD_BYTES, "a whole number of pages holds the board");
+
+#define WRITE(word, value) __atomic_store_n(&(word), (value), __ATOMIC_SEQ_CST)
+
+static struct flock signature_of(int process) {
+  return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = process, .l_len = 1};
+}
+
+// No stream may wait for a rank that is gone. The kernels then find out whether they needed it.
+static void open_gates(const struct shared_board *board) {
+  WRITE(board->on_host->gates_stay_open, 1);
+  for (int rank = 0; rank < board->site->rank_count; rank++) {
+    WRITE(board->on_host->ranks[rank].gate, 1);
+  }
+}
+
+void board_mark_departure(const struct shared_board *board, int rank, enum presence how) {
+  uint32_t present = RANK_PRESENT;
+  __atomic_compare_exchange_n(&board->on_host->ranks[rank].presence, &present, how, false,
+                              __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  open_gates(board);
+}
+
+void board_mark_mismatch(const struct shared_board *board, int rank, struct signature own,
+                         int culprit, struct signature theirs) {
+  struct board_rank *report = &board->on_host->ranks[rank];
+  WRITE(report->counts[0], own.count);
+  WRITE(report->kinds[0], own.kind);
+  WRITE(report->counts[1], theirs.count);
+  WRITE(report->kinds[1], theirs.kind);
+  WRITE(report->culprit, culprit);
+  WRITE(report->fault, FAULT_MISMATCH);
+  WRITE(board->on_host->failed, 1);
+  open_gates(board);
+}
+
+static void look_for_deaths(void *context) {
+  const struct shared_board *board = context;
+  const struct site *site = board->site;
+  if (!board->everyone_has_signed) return;
+  for (int rank = 0; rank < site->rank_count; rank++) {
+    const int process = site->ranks[rank].process;
+    if (process == site->process || board_presence(board, rank) != RANK_PRESENT) continue;
+    struct flock lock = signature_of(process);
+    if (fcntl(board->ticket.descriptor, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK) {
+      board_mark_departure(board, rank, RANK_DIED);
+    }
+  }
+  // A rank may have died between noting a departure and opening the gates.
+  if (board_read(&board->on_host->gates_stay_open) != 0) open_gates(board);
+}
+
+static ncclResult_t map(struct shared_board *board, const struct ticket *ticket) {
+  if (!ticket) return host_memory.allocate(NULL, BOARD_BYTES, MEMORY_FOR_SCRATCH, &board->mapping);
+  const ncclResult_t result = host_memory.import(NULL, ticket, &board->mapping);
+  if (result == ncclSuccess) {
+    board->mapping.handle = ticket->descriptor;
+  } else {
+    ticket_discard(ticket);
+  }
+  return result;
+}
+
+ncclResult_t board_open(struct shared_board *board, const struct site *site,
+                        const struct ticket *ticket) {
+  board->site = site;
+  TRY(map(board, ticket));
+  board->on_host = (struct board *)board->mapping.base;
+  board->ticket = (struct ticket){.bytes = BOARD_BYTES, .descriptor = (int)board->mapping.handle};
+  void *on_device = NULL;
+  TRY(site->device->backend->memory->pin(site->device, board->on_host, BOARD_BYTES, &on_device));
+  board->on_device = on_device;
+  if (site->process_count == 1) return ncclSuccess;
+
+  const struct flock lock = signature_of(site->process);
+  if (fcntl(board->ticket.descriptor, F_SETLK, &lock) != 0) {
+    return FAIL_SYSTEM(errno, "cannot take the lock by which peers know that this process lives");
+  }
+  return service_start(&board->watch, "watch", look_for_deaths, board, -1);
+}
+
+void board_start_watching(struct shared_board *board) {
+  board->everyone_has_signed = true;
+}
+
+void board_close(struct shared_board *board) {
+  service_stop(&board->watch);
+  if (board->on_device) {
+    board->site->device->backend->memory->unpin(board->site->device, board->on_host);
+  }
+  if (board->on_host) host_memory.release(NULL, &board->mapping);
+}

@@ -1,0 +1,46 @@
+// The board: host memory on which all ranks, and their kernels, learn of departures and faults.
+#ifndef PARTCCL_TRANSPORT_BOARD_H
+#define PARTCCL_TRANSPORT_BOARD_H
+
+#include <stdatomic.h>
+
+#include "transport/service.h"
+#include "transport/site.h"
+
+struct shared_board {
+  const struct site *site;
+  struct board *on_host;
+  struct board *on_device;
+  struct mapping mapping;
+  // Closing any descriptor of this file would drop the process's lock on it.
+  struct ticket ticket;
+  struct service watch;
+  atomic_bool everyone_has_signed;
+};
+
+// Creates the board if `ticket` is NULL. Else takes the ticket over, even on failure.
+ncclResult_t board_open(struct shared_board *board, const struct site *site,
+                        const struct ticket *ticket);
+// Call once every process has opened the board. From then on, deaths are noticed.
+void board_start_watching(struct shared_board *board);
+// Accepts one that is all zeros.
+void board_close(struct shared_board *board);
+
+// The first departure of a rank counts.
+void board_mark_departure(const struct shared_board *board, int rank, enum presence how);
+void board_mark_mismatch(const struct shared_board *board, int rank, struct signature own,
+                         int culprit, struct signature theirs);
+
+static inline uint32_t board_read(const uint32_t *word) {
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+static inline bool board_has_failed(const struct shared_board *board) {
+  return board_read(&board->on_host->failed) != 0;
+}
+
+static inline enum presence board_presence(const struct shared_board *board, int rank) {
+  return board_read(&board->on_host->ranks[rank].presence);
+}
+
+#endif

@@ -1,0 +1,234 @@
+#include "transport/exports.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/clock.h"
+#include "core/error.h"
+#include "core/log.h"
+#include "transport/allocations.h"
+
+// A peer that is stopped must not hold up a call, which can be staged instead.
+enum { OFFER_PATIENCE_MICROSECONDS = 2000000, ANY_RANK = -1 };
+
+struct export {
+  struct export *next;
+  uint64_t number;
+  int rank;  // that registered it; ANY_RANK for an allocation
+  struct allocation memory;
+  uintptr_t start;  // of the part that counts as shared
+  size_t bytes;
+  bool reachable;
+  struct event *calls_done;
+  uint64_t bases[];  // by process
+};
+
+// Guards the lists of live exports. Couriers never take it, so it may be held while they answer.
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct exports *all_exports;
+static uint64_t exports_made;
+
+static bool covers(uintptr_t start, size_t bytes, const void *buffer, size_t buffer_bytes) {
+  const uintptr_t offset = (uintptr_t)buffer - start;
+  return offset < bytes && buffer_bytes <= bytes - offset;
+}
+
+static bool offer_to_peers(const struct site *site, struct export *export) {
+  const struct device *device = export->memory.device;
+  struct parcel offer =
+      PARCEL(.kind = PARCEL_OFFER, .sender = site->process, .number = export->number);
+  if (!device->backend->memory->export(device, &export->memory.mapping, &offer.ticket))
+    return false;
+  int connections[MAX_RANKS];
+  const int processes = site->process_count;
+  for (int peer = 0; peer < processes; peer++) {
+    connections[peer] = peer == site->process ? -1 : courier_request(&site->couriers[peer], &offer);
+  }
+  ticket_discard(&offer.ticket);
+
+  const int64_t deadline = clock_microseconds() + OFFER_PATIENCE_MICROSECONDS;
+  bool accepted = true;
+  for (int peer = 0; peer < processes; peer++) {
+    if (peer == site->process) continue;
+    struct parcel reply = PARCEL();
+    accepted &= courier_await_reply(connections[peer], deadline, &reply) && reply.number != 0;
+    export->bases[peer] = reply.number;
+  }
+  return accepted;
+}
+
+static struct export *share(struct exports *exports, int rank, const struct allocation *memory,
+                            const void *start, size_t bytes) {
+  const struct site *site = exports->board->site;
+  struct export *export = calloc(1, sizeof *export + (site->process_count * sizeof(uint64_t)));
+  if (!export) return NULL;
+  *export = (struct export){exports->live,    ++exports_made, rank,  *memory,
+                            (uintptr_t)start, bytes,          false, NULL};
+  export->bases[site->process] = (uintptr_t)memory->mapping.base;
+  export->reachable = memory->device->backend == site->device->backend &&
+                      site_grant(site, memory->device, &memory->mapping) &&
+                      (site->process_count == 1 || offer_to_peers(site, export));
+  INFO(SUBSYS_REG, "%zu bytes at %p %s", bytes, start,
+       export->reachable ? "are shared with all peers" : "could not be shared");
+  exports->live = export;
+  return export;
+}
+
+// After a failure a late peer may still touch the buffer, so it keeps its mapping to the end.
+static void retract(const struct exports *exports, struct export *export) {
+  const struct site *site = exports->board->site;
+  const struct parcel notice =
+      PARCEL(.kind = PARCEL_RETRACT, .sender = site->process, .number = export->number);
+  for (int peer = 0; peer < site->process_count && !board_has_failed(exports->board); peer++) {
+    const int connection =
+        peer == site->process ? -1 : courier_request(&site->couriers[peer], &notice);
+    if (connection >= 0) close(connection);
+  }
+  const struct device *device = export->memory.device;
+  if (export->calls_done) device->backend->streams->destroy_event(device, export->calls_done);
+  free(export);
+}
+
+static void retract_all(const struct exports *exports, struct export *list) {
+  while (list) {
+    struct export *next = list->next;
+    retract(exports, list);
+    list = next;
+  }
+}
+
+void exports_open(struct exports *exports, const struct shared_board *board) {
+  pthread_mutex_lock(&mutex);
+  *exports = (struct exports){all_exports, board, .retiring_mutex = PTHREAD_MUTEX_INITIALIZER};
+  all_exports = exports;
+  pthread_mutex_unlock(&mutex);
+}
+
+void exports_close(struct exports *exports) {
+  if (!exports->board) return;
+  pthread_mutex_lock(&mutex);
+  struct exports **link = &all_exports;
+  while (*link != exports) link = &(*link)->next;
+  *link = exports->next;
+  pthread_mutex_unlock(&mutex);
+  retract_all(exports, exports->live);
+  retract_all(exports, exports->retiring);
+}
+
+static const struct export *find_live(const struct exports *exports, int rank, const void *buffer,
+                                      size_t bytes) {
+  const struct export *export = exports->live;
+  while (export && !((export->rank == rank || export->rank == ANY_RANK) &&
+                     covers(export->start, export->bytes, buffer, bytes))) {
+    export = export->next;
+  }
+  return export;
+}
+
+bool exports_locate(struct exports *exports, int rank, const void *buffer, size_t bytes,
+                    uint64_t *addresses) {
+  pthread_mutex_lock(&mutex);
+  const struct export *export = find_live(exports, rank, buffer, bytes);
+  struct allocation memory;
+  if (!export && allocation_find(buffer, &memory) &&
+      covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
+    export = share(exports, ANY_RANK, &memory, memory.mapping.base, memory.mapping.bytes);
+  }
+  const bool reachable = export && export->reachable;
+  for (int process = 0; reachable && process < exports->board->site->process_count; process++) {
+    addresses[process] =
+        export->bases[process] + ((const char *)buffer - export->memory.mapping.base);
+  }
+  pthread_mutex_unlock(&mutex);
+  return reachable;
+}
+
+ncclResult_t exports_register(struct exports *exports, int rank, const void *buffer, size_t bytes,
+                              struct export **handle) {
+  *handle = NULL;
+  struct allocation memory;
+  if (allocation_find(buffer, &memory)) {
+    // Shared now rather than in a call, and for as long as it lives.
+    uint64_t addresses[MAX_RANKS];
+    exports_locate(exports, rank, buffer, bytes, addresses);
+    return ncclSuccess;
+  }
+  memory.device = exports->board->site->ranks[rank].device;
+  if (!memory.device->backend->memory->find(memory.device, buffer, &memory.mapping) ||
+      !covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
+    INFO(SUBSYS_REG, "%zu bytes at %p are not one allocation of a kind that can be shared", bytes,
+         buffer);
+    return ncclSuccess;
+  }
+  pthread_mutex_lock(&mutex);
+  *handle = share(exports, rank, &memory, buffer, bytes);
+  pthread_mutex_unlock(&mutex);
+  return *handle ? ncclSuccess : FAIL_NO_MEMORY();
+}
+
+static bool is_pending(const struct export *export, struct event *event) {
+  const struct device *device = export->memory.device;
+  return event && device->backend->streams->query_event(device, event) == ncclInProgress;
+}
+
+static ncclResult_t retire_after(struct exports *exports, struct export *export,
+                                 struct event *calls_done) {
+  const struct device *device = export->memory.device;
+  ncclResult_t result = device->backend->streams->create_event(device, &export->calls_done);
+  if (result == ncclSuccess) {
+    result = device->backend->streams->copy_event(device, calls_done, export->calls_done);
+  }
+  pthread_mutex_lock(&exports->retiring_mutex);
+  export->next = exports->retiring;
+  exports->retiring = export;
+  pthread_mutex_unlock(&exports->retiring_mutex);
+  return result;
+}
+
+ncclResult_t exports_deregister(struct exports *exports, const struct export *handle,
+                                struct event *calls_done) {
+  pthread_mutex_lock(&mutex);
+  struct export **link = &exports->live;
+  while (*link && *link != handle) link = &(*link)->next;
+  struct export *export = *link;
+  if (export) *link = export->next;
+  pthread_mutex_unlock(&mutex);
+  if (!export) {
+    return FAIL(ncclInvalidArgument, "%p is not a registration with this communicator",
+                (const void *)handle);
+  }
+  if (exports->board->site->process_count > 1 && is_pending(export, calls_done)) {
+    return retire_after(exports, export, calls_done);
+  }
+  retract(exports, export);
+  return ncclSuccess;
+}
+
+void exports_tidy(struct exports *exports) {
+  pthread_mutex_lock(&exports->retiring_mutex);
+  for (struct export **link = &exports->retiring; *link;) {
+    struct export *export = *link;
+    if (is_pending(export, export->calls_done)) {
+      link = &export->next;
+    } else {
+      *link = export->next;
+      retract(exports, export);
+    }
+  }
+  pthread_mutex_unlock(&exports->retiring_mutex);
+}
+
+void exports_forget_allocation(const void *base) {
+  pthread_mutex_lock(&mutex);
+  for (struct exports *exports = all_exports; exports; exports = exports->next) {
+    struct export **link = &exports->live;
+    while (*link && !((*link)->rank == ANY_RANK && (*link)->start == (uintptr_t)base)) {
+      link = &(*link)->next;
+    }
+    struct export *export = *link;
+    if (!export) continue;
+    *link = export->next;
+    retract(exports, export);
+  }
+  pthread_mutex_unlock(&mutex);
+}

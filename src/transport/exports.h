@@ -1,0 +1,39 @@
+// Users' buffers that this process lets its peers reach: those registered, and ncclMemAlloc's
+// from their first use.
+#ifndef PARTCCL_TRANSPORT_EXPORTS_H
+#define PARTCCL_TRANSPORT_EXPORTS_H
+
+#include <pthread.h>
+
+#include "transport/board.h"
+
+struct export;
+
+struct exports {
+  struct exports *next;
+  const struct shared_board *board;
+  struct export *live;
+  pthread_mutex_t retiring_mutex;
+  struct export *retiring;  // deregistered while calls were still running
+};
+
+void exports_open(struct exports *exports, const struct shared_board *board);
+// Accepts one that is all zeros.
+void exports_close(struct exports *exports);
+
+// *handle is NULL if peers need no help to reach the buffer, or cannot be given any.
+ncclResult_t exports_register(struct exports *exports, int rank, const void *buffer, size_t bytes,
+                              struct export **handle);
+// Never waits: peers keep the buffer mapped until `calls_done`, which may be NULL, has happened.
+ncclResult_t exports_deregister(struct exports *exports, const struct export *handle,
+                                struct event *calls_done);
+// Retracts the deregistered buffers whose calls have ended.
+void exports_tidy(struct exports *exports);
+// Retracts one of ncclMemAlloc's allocations from every communicator.
+void exports_forget_allocation(const void *base);
+
+// Gives a buffer's address in each process. False if some peer cannot reach it.
+bool exports_locate(struct exports *exports, int rank, const void *buffer, size_t bytes,
+                    uint64_t *addresses);
+
+#endif

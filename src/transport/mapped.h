@@ -1,0 +1,34 @@
+// The mapped-memory transport: every rank loads from and stores to every other's memory.
+// The ranks of one process share one.
+#ifndef PARTCCL_TRANSPORT_MAPPED_H
+#define PARTCCL_TRANSPORT_MAPPED_H
+
+#include "transport/board.h"
+#include "transport/exports.h"
+#include "transport/heaps.h"
+#include "transport/imports.h"
+
+struct mapped_transport {
+  struct site site;
+  struct shared_board board;
+  struct heaps heaps;
+  struct exports exports;
+  struct import *imports;
+  int listener;
+  struct service courier;
+  // Whether all calls of this process's ranks have ended.
+  bool (*is_idle)(void *context);
+  void *idle_context;
+};
+
+// With `site` and `is_idle` filled in: allocates this process's part, and offers it to the others.
+ncclResult_t mapped_offer(struct mapped_transport *transport);
+// Once every process has made its offer: maps the other parts.
+ncclResult_t mapped_connect(struct mapped_transport *transport);
+// At any stage.
+void mapped_close(struct mapped_transport *transport);
+
+// Frees what allocation_create gave, once the device's work has ended.
+ncclResult_t mapped_free(void *base);
+
+#endif

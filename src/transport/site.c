@@ -1,0 +1,13 @@
+#include "transport/site.h"
+
+bool site_grant(const struct site *site, const struct device *owner,
+                const struct mapping *mapping) {
+  const struct device *previous = owner;
+  for (int rank = 0; rank < site->rank_count; rank++) {
+    const struct device *device = site->ranks[rank].device;
+    if (!device || device == owner || device == previous) continue;
+    if (!device->backend->memory->grant(device, owner, mapping)) return false;
+    previous = device;
+  }
+  return true;
+}
