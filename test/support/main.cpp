@@ -59,6 +59,13 @@ bool RegisterJobs(const char *suite, const Source &test, Body body,
   return true;
 }
 
+// The thread sanitizer counts mmap as a write. A helper thread maps a peer's buffer before
+// kernels use it, but that order is kept by the peer's process, which the sanitizer cannot see.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl*): the sanitizer's name for it
+extern "C" const char *__tsan_default_suppressions() {
+  return "race_top:mmap$\n";
+}
+
 int main(int argc, char **argv) {
   testing::InitGoogleTest(&argc, argv);
   SetBaseEnvironment();
