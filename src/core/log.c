@@ -6,6 +6,7 @@
 
 #include "core/config.h"
 #include "core/flavor.h"
+#include "core/hash.h"
 #include "core/log_output.h"
 #include "core/text.h"
 #include "core/thread.h"
@@ -96,17 +97,11 @@ void log_write_warning(const char *file, int line, const char *format, ...) {
   va_end(arguments);
 }
 
-static uint64_t fnv1a_hash(const char *string) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (; *string != '\0'; string++) hash = (hash ^ (unsigned char)*string) * 0x100000001b3;
-  return hash;
-}
-
 // Forgets the oldest texts, so that memory stays bounded.
 static bool is_new(const char *message) {
   static uint64_t hashes[REMEMBERED_TEXTS];
   static size_t total;
-  const uint64_t hash = fnv1a_hash(message);
+  const uint64_t hash = hash_text(message);
   bool seen = false;
   process_lock();
   for (size_t i = 0; i < REMEMBERED_TEXTS && i < total; i++) seen |= hashes[i] == hash;
