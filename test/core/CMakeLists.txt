@@ -23,3 +23,13 @@ add_custom_target(update_docs
   COMMAND ${CMAKE_COMMAND} -E env CORE_TEST_UPDATE_DOCS=1
           $<TARGET_FILE:core_test> --gtest_filter=SettingsDocs.* --gtest_brief=1
   VERBATIM)
+
+# These are about the libraries as shipped.
+if(NOT PARTCCL_SANITIZE)
+  add_subdirectory(abi)
+  add_subdirectory(install)
+
+  # The tests compile these themselves. The target shows them to clang-tidy.
+  add_library(sample_programs OBJECT EXCLUDE_FROM_ALL abi/header_user.c install/consumer/consumer.c)
+  target_link_libraries(sample_programs PRIVATE partccl_headers)
+endif()
