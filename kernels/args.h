@@ -2,6 +2,7 @@
 #ifndef PARTCCL_KERNELS_ARGS_H
 #define PARTCCL_KERNELS_ARGS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -18,18 +19,20 @@ enum {
 };
 
 // Signed and unsigned integers share their kernels.
-#define FOR_EACH_ELEMENT(X) X(i8) X(i32) X(i64) X(f16) X(f32) X(f64) X(bf16) X(e4m3) X(e5m2)
+#define FOR_EACH_ELEMENT(X, with)                                                              \
+  X(with, i8)                                                                                  \
+  X(with, i32) X(with, i64) X(with, f16) X(with, f32) X(with, f64) X(with, bf16) X(with, e4m3) \
+      X(with, e5m2)
+#define FOR_EACH_KERNEL(X) \
+  FOR_EACH_ELEMENT(X, words) FOR_EACH_ELEMENT(X, lines) FOR_EACH_ELEMENT(X, bulk)
 
-#define ELEMENT_ENUMERATOR(name) ELEMENT_##name,
-enum element { FOR_EACH_ELEMENT(ELEMENT_ENUMERATOR) ELEMENT_COUNT };
+#define ENUMERATOR(prefix, name) prefix##_##name,
+enum element { FOR_EACH_ELEMENT(ENUMERATOR, ELEMENT) ELEMENT_COUNT };
+// Those for lines and for bulk, which is staged, can also go direct.
+enum kernel_family { FAMILY_words, FAMILY_lines, FAMILY_bulk, FAMILY_COUNT };
 
-// Kernel numbers: partccl_small_E and partccl_general_E for each element E, then partccl_knock.
-enum {
-  KERNEL_SMALL = 0,
-  KERNEL_GENERAL = ELEMENT_COUNT,
-  KERNEL_KNOCK = 2 * ELEMENT_COUNT,
-  KERNEL_COUNT
-};
+// Kernels are numbered in the order of FOR_EACH_KERNEL, and partccl_knock is last.
+enum { KERNEL_KNOCK = FAMILY_COUNT * (int)ELEMENT_COUNT, KERNEL_COUNT };
 
 enum operation {
   OPERATION_SUM,
@@ -63,6 +66,9 @@ struct heap_layout {
   struct slots published_chunks;
   uint32_t meetings;  // uint64_t[blocks][ranks]
   uint32_t knocks;    // uint64_t[ranks]
+  // In one memory the heaps lie this far apart, in falling order of rank. Only rank 0's, which is
+  // last, then has the published regions.
+  uint32_t spacing;
 };
 
 struct heap_state {
@@ -107,7 +113,7 @@ struct plan {
   uint64_t direct_slice_bytes;
   uint32_t slot_bytes;  // of user data, in one slot in one round
   uint32_t rounds;
-  uint32_t steps;
+  int32_t steps;
   uint16_t rank_count;
   uint8_t algorithm;
   uint8_t tries_direct;  // `algorithm` runs only if some rank's buffers are out of reach
@@ -137,12 +143,18 @@ struct view {
   uint64_t recv;
 };
 
-// Row y of the grid runs calls[y]. Views lie past the last call in use.
-struct launch_args {
+struct launch_head {
   struct plan plan;
   struct heap_layout layout;
-  uint32_t first_step;
-  uint32_t end_step;
+  int32_t first_step;
+  int32_t end_step;
+  // All steps of a sum, with no rank held, and in one round unless it is staged.
+  bool is_usual;
+};
+
+// Row y of the grid runs calls[y]. Views lie past the last call in use.
+struct launch_args {
+  struct launch_head head;
   union {
     struct rank_call calls[MAX_RANKS_PER_LAUNCH];
     struct view views[MAX_RANKS_PER_LAUNCH * sizeof(struct rank_call) / sizeof(struct view)];

@@ -1,75 +1,103 @@
 // The kernels, for AMD, NVIDIA and CPUs alike.
-#include "kernels/bulk.h"
+#include "kernels/direct.h"
 #include "kernels/lines.h"
+#include "kernels/staged.h"
 #include "kernels/turns.h"
 
 namespace {
 
-template <class Element, bool Small>
-DEVICE void run_steps(const Rank &self, Roster &roster) {
-  const struct plan &plan = self.plan;
-  const bool staged = !Small && plan.algorithm == ALGORITHM_STAGED;
-  const bool hopes_for_direct = !Small && self.call.reach != REACH_NONE;
-  // These have nothing to do in step 0 but to send their headers.
-  const uint32_t lead_in = staged || (!Small && plan.tries_direct != 0) ? 1 : 0;
-  const uint32_t first_step = self.args.first_step - smaller(self.args.first_step, lead_in);
-  const uint32_t end_step = self.args.end_step - lead_in;
-
-  if (block_index() == 0 && self.args.first_step == 0) {
-    send_headers<Element>(self);
-    if (thread_index() == kThreads - 1) clear_one_idle_pair(self);
-  }
-
-  // Where the data does not depend on the headers, block 0 checks them on the side.
-  const bool all_listen = staged || hopes_for_direct || plan.operation == OPERATION_SCALED_SUM;
+// Where the data does not depend on the headers, block 0 checks them on the side.
+template <kernel_family Family, class Element>
+DEVICE void all_reduce(const launch_head &head, const launch_args &args, int call_index,
+                       Roster &roster) {
+  const struct plan &plan = head.plan;
+  const rank_call &call = args.calls[call_index];
+  const bool hopes_for_direct = Family != FAMILY_words && call.reach != REACH_NONE;
+  const bool all_listen =
+      Family == FAMILY_bulk || hopes_for_direct || plan.operation == OPERATION_SCALED_SUM;
   const int checkers = all_listen || block_count() == 1 ? 0 : 1;
   const Workers workers = {block_index() - checkers, block_count() - checkers};
-  if (self.args.end_step > 1 && (all_listen || (block_index() == 0 && self.args.first_step <= 1))) {
-    const Consensus consensus = receive_headers(self, roster);
-    if ((consensus.facts & kUnheard) != 0) return;
-    const bool direct = hopes_for_direct && (consensus.facts & kOutOfReach) == 0;
-    if (direct && block_index() == 0 && thread_index() == 0) {
-      store_flag(&self.state()->finished_call, self.epoch + 1);
-    }
-    if (direct || staged) {
-      if (block_index() < consensus.blocks) {
-        Bulk<Element>(self, roster, consensus, direct).run(first_step, end_step);
+  // These have nothing to do in step 0 but to send their headers.
+  const int lead_in = Family == FAMILY_bulk || (Family == FAMILY_lines && plan.tries_direct != 0);
+  const Steps steps = {head.first_step - lead_in, head.end_step - lead_in};
+
+  await_previous_kernel();
+  // Under way together with the rank's state, rather than after it.
+  Payload first_payload = {};
+  if (Family == FAMILY_words && workers.index >= 0) {
+    first_payload = read_payload<Element>(plan, call, 0, pairs_of(plan, workers).first);
+  }
+  const Rank self(head, call);
+
+  Consensus consensus = {kOutOfReach, 0};
+  if (all_listen || block_index() == 0) {
+    const uint32_t facts = facts_of(call, Family != FAMILY_words);
+    if (block_index() == 0 && head.first_step == 0) send_headers<Element>(self, args.views, facts);
+    if (head.end_step > 1 && all_listen) consensus = hear_headers(self, facts, roster);
+    if (head.end_step > 1 && !all_listen && head.first_step <= 1) check_headers(self);
+  }
+  if ((consensus.facts & kUnheard) != 0 || workers.index < 0) {
+    // No data for this block.
+  } else if (hopes_for_direct && (consensus.facts & kOutOfReach) == 0) {
+    if constexpr (Family != FAMILY_words) Direct<Element>(self, roster, consensus).run(steps);
+  } else if constexpr (Family == FAMILY_words) {
+    WordsOneShot<Element>(self, workers, roster.scalars, first_payload).run(steps);
+  } else if constexpr (Family == FAMILY_lines) {
+    Lines<Element>(self, workers, roster.scalars).run(steps);
+  } else {
+    Staged<Element>(self, roster, consensus).run(steps);
+  }
+  self.finish_launch();
+}
+
+// A small call's time goes on instructions, not on memory. So the usual calls get copies of the
+// code in which what is known of them is constant. `Ranks` is 0 for any number.
+template <kernel_family Family, int Ranks>
+DEVICE launch_head as_usual(launch_head head) {
+  head.is_usual = true;
+  head.first_step = 0;
+  head.end_step = INT32_MAX;
+  head.plan.operation = OPERATION_SUM;
+  if (kPartitionsShareMemory) head.plan.one_memory = 1;
+  if (Ranks != 0) head.plan.rank_count = Ranks;
+  if (Family == FAMILY_words) head.plan.algorithm = ALGORITHM_WORDS;
+  if (Family != FAMILY_bulk) {
+    head.plan.rounds = 1;
+    head.plan.bytes = static_cast<uint32_t>(head.plan.bytes);
+  }
+  return head;
+}
+
+template <kernel_family Family, class Element>
+DEVICE void dispatch(const launch_args &args, int call_index) {
+  BLOCK_SHARED Roster roster;
+  const launch_head &head = args.head;
+  if constexpr (kLanes > 1 && kIsUsualElement<Element>) {
+    if (LIKELY(head.is_usual && (!kPartitionsShareMemory || head.plan.one_memory != 0))) {
+      if (head.plan.rank_count == 2) {
+        all_reduce<Family, Element>(as_usual<Family, 2>(head), args, call_index, roster);
+      } else if (head.plan.rank_count == 8) {
+        all_reduce<Family, Element>(as_usual<Family, 8>(head), args, call_index, roster);
+      } else {
+        all_reduce<Family, Element>(as_usual<Family, 0>(head), args, call_index, roster);
       }
       return;
     }
   }
-  if (workers.index < 0 || self.broken) return;
-  if constexpr (Small) {
-    WordsOneShot<Element>(self, workers, roster.scalars).run(first_step, end_step);
-  } else {
-    Lines<Element>(self, workers, roster.scalars).run(first_step, end_step);
-  }
-}
-
-// Small sizes have a kernel of their own, which keeps their path short.
-template <class Element, bool Small>
-DEVICE void all_reduce(const launch_args &args, int call_index) {
-  BLOCK_SHARED Roster roster;
-  await_previous_kernel();
-  const Rank self(args, call_index);
-  run_steps<Element, Small>(self, roster);
-  self.finish_launch();
+  all_reduce<Family, Element>(head, args, call_index, roster);
 }
 
 }  // namespace
 
-#define DEFINE_KERNELS(element)                             \
-  KERNEL(partccl_small_##element) {                         \
-    all_reduce<Element_##element, true>(args, CALL_INDEX);  \
-  }                                                         \
-  KERNEL(partccl_general_##element) {                       \
-    all_reduce<Element_##element, false>(args, CALL_INDEX); \
+#define DEFINE_KERNEL(family, element)                              \
+  KERNEL(partccl_##family##_##element) {                            \
+    dispatch<FAMILY_##family, Element_##element>(args, CALL_INDEX); \
   }
-FOR_EACH_ELEMENT(DEFINE_KERNELS)
+FOR_EACH_KERNEL(DEFINE_KERNEL)
 
 KERNEL(partccl_knock) {
   await_previous_kernel();
-  if (thread_index() == 0) knock(Rank(args, CALL_INDEX));
+  if (thread_index() == 0) knock(Rank(args.head, args.calls[CALL_INDEX]));
 }
 
 #ifdef CPU_KERNEL_TABLE
@@ -80,8 +108,7 @@ static void by_pointer(const launch_args *args, int call_index) {
   Kernel(*args, call_index);
 }
 
-#define SMALL_KERNEL(element) by_pointer<partccl_small_##element>,
-#define GENERAL_KERNEL(element) by_pointer<partccl_general_##element>,
-const cpu_kernel CPU_KERNEL_TABLE[KERNEL_COUNT] = {
-    FOR_EACH_ELEMENT(SMALL_KERNEL) FOR_EACH_ELEMENT(GENERAL_KERNEL) by_pointer<partccl_knock>};
+#define TABLE_ENTRY(family, element) by_pointer<partccl_##family##_##element>,
+const cpu_kernel CPU_KERNEL_TABLE[KERNEL_COUNT] = {FOR_EACH_KERNEL(TABLE_ENTRY)
+                                                       by_pointer<partccl_knock>};
 #endif

@@ -160,6 +160,11 @@ using Element_e4m3 = E4m3Ocp;
 using Element_e5m2 = E5m2Ocp;
 #endif
 
+// What networks are trained and served in.
+template <class Element>
+constexpr bool kIsUsualElement = Element::kIsFloat && (sizeof(typename Element::Bits) == 2 ||
+                                                       sizeof(typename Element::Bits) == 4);
+
 }  // namespace
 
 #endif

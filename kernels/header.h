@@ -28,6 +28,8 @@ struct Roster {
 struct Consensus {
   uint32_t facts;
   int blocks;
+
+  DEVICE bool aligned() const { return (facts & kMisaligned) == 0; }
 };
 
 template <class Element>
@@ -36,80 +38,105 @@ DEVICE uint64_t scalar_of(const rank_call &call) {
   return load_element<typename Element::Bits>(bit_cast<const char *>(call.scalar));
 }
 
-template <class Element>
-DEVICE void send_headers(const Rank &self) {
-  const rank_call &call = self.call;
-  if (call.reach != REACH_NONE) release_earlier_kernels();
+DEVICE uint32_t facts_of(const rank_call &call, bool may_go_direct) {
+  if (!may_go_direct) return kOutOfReach;
   const bool aligned = is_aligned<kPackBytes>(call.send) && is_aligned<kPackBytes>(call.recv);
-  const uint64_t facts =
-      block_count() | (call.reach == REACH_NONE ? kOutOfReach : 0) | (aligned ? 0 : kMisaligned);
+  return block_count() | (call.reach == REACH_NONE ? kOutOfReach : 0) | (aligned ? 0 : kMisaligned);
+}
+
+// All fields are written every time, so that none grows as old as its flag's period.
+template <class Element>
+DEVICE void send_headers(const Rank &self, const view *views, uint32_t facts) {
+  const rank_call &call = self.call;
+  const bool in_reach = (facts & kOutOfReach) == 0;
+  if (in_reach) release_earlier_kernels();
   ROLLED
-  for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {
-    if (self.broken) return;
-    const view buffers = call.reach == REACH_BY_VIEWS
-                             ? self.args.views[call.first_view + peer]
-                             : view{bit_cast<uint64_t>(call.send), bit_cast<uint64_t>(call.recv)};
-    const uint64_t fields[kHeaderFields] = {self.plan.signature.count,
-                                            self.plan.signature.kind | (facts << 32), buffers.send,
-                                            buffers.recv, scalar_of<Element>(call)};
+  for (int peer = thread_index(); peer < self.plan.rank_count && !self.broken; peer += kThreads) {
+    view buffers = {};
+    if (in_reach) {
+      buffers = call.reach == REACH_BY_VIEWS
+                    ? views[call.first_view + peer]
+                    : view{bit_cast<uint64_t>(call.send), bit_cast<uint64_t>(call.recv)};
+    }
+    const bool scaled = self.plan.operation == OPERATION_SCALED_SUM;
+    const uint64_t fields[kHeaderFields] = {
+        self.plan.signature.count, self.plan.signature.kind | (uint64_t{facts} << 32), buffers.send,
+        buffers.recv, scaled ? scalar_of<Element>(call) : 0};
     char *header = self.slot(self.heap_of(peer), self.layout.headers, 0, call.rank);
     UNROLLED
     for (int i = 0; i < kHeaderFields; i++) {
       store_words(header + (i * sizeof(WordPair)), with_flag(fields[i], self.flag<uint32_t>(0)));
     }
   }
+  if (thread_index() == kThreads - 1) clear_one_idle_pair(self);
 }
 
-DEVICE void report_mismatch(const Rank &self, int peer, signature theirs) {
-  board_rank &report = self.state()->board->ranks[self.call.rank];
-  store_flag(&report.counts[0], self.plan.signature.count);
-  store_flag(&report.kinds[0], self.plan.signature.kind);
+RARE void report_mismatch(heap_state *state, int rank, int rank_count, signature own, int peer,
+                          signature theirs) {
+  if (!claim_first(&state->broken)) return;
+  board_rank &report = state->board->ranks[rank];
+  store_flag(&report.counts[0], own.count);
+  store_flag(&report.kinds[0], own.kind);
   store_flag(&report.counts[1], theirs.count);
   store_flag(&report.kinds[1], theirs.kind);
-  raise_fault(self.state(), self.call.rank, self.plan.rank_count, FAULT_MISMATCH, peer);
+  raise_fault(state, rank, rank_count, FAULT_MISMATCH, peer);
 }
 
-// Returns the peer's facts.
-DEVICE uint32_t receive_header(const Rank &self, int peer, Roster &roster) {
+// Reads the first `used` fields. False if the wait was given up, or the signatures differ.
+DEVICE bool receive_header(const Rank &self, int peer, int used,
+                           WordPair (&fields)[kHeaderFields]) {
   const char *header = self.slot(self.call.heap, self.layout.headers, 0, peer);
-  // The scalar lies in a CPU cache line of its own, which is not fetched without need.
-  const int used = self.plan.operation == OPERATION_SCALED_SUM ? kHeaderFields : kScalarField;
-  WordPair fields[kHeaderFields] = {};
-  const bool heard = !self.broken && await(self, [&] {
-    bool complete = true;
+  const bool heard = !self.broken && await(self, peer, [&] {
+    uint32_t difference = 0;
     UNROLLED
     for (int i = 0; i < kHeaderFields; i++) {
       if (i < used) fields[i] = load_words(header + (i * sizeof(WordPair)));
     }
     UNROLLED
     for (int i = 0; i < kHeaderFields; i++) {
-      if (i < used) complete &= has_flag(fields[i], self.flag<uint32_t>(0));
+      if (i < used) difference |= flag_difference(fields[i], self.flag<uint32_t>(0));
     }
-    return complete ? kNobody : peer;
+    return difference == 0;
   });
-  if (!heard) return kUnheard;
-  acquire_fence();
-
-  const uint64_t facts = payload_of(fields[kFactsField]);
-  const signature theirs = {payload_of(fields[kCountField]), static_cast<uint32_t>(facts)};
-  if (theirs.count != self.plan.signature.count || theirs.kind != self.plan.signature.kind) {
-    if (claim_first(&self.state()->broken)) report_mismatch(self, peer, theirs);
-    return kUnheard;
+  if (!heard) return false;
+  const signature theirs = {payload_of(fields[kCountField]),
+                            static_cast<uint32_t>(fields[kFactsField].low)};
+  if (LIKELY(theirs.count == self.plan.signature.count &&
+             theirs.kind == self.plan.signature.kind)) {
+    return true;
   }
-  roster.inputs[peer] = bit_cast<const char *>(payload_of(fields[kSendField]));
-  roster.outputs[peer] = bit_cast<char *>(payload_of(fields[kRecvField]));
-  roster.scalars[peer] = payload_of(fields[kScalarField]);
-  return static_cast<uint32_t>(facts >> 32);
+  report_mismatch(self.state(), self.call.rank, self.plan.rank_count, self.plan.signature, peer,
+                  theirs);
+  return false;
+}
+
+DEVICE void check_headers(const Rank &self) {
+  ROLLED
+  for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {
+    WordPair fields[kHeaderFields] = {};
+    if (!receive_header(self, peer, kSendField, fields)) return;
+  }
 }
 
 // The whole block calls this.
-DEVICE Consensus receive_headers(const Rank &self, Roster &roster) {
+DEVICE Consensus hear_headers(const Rank &self, uint32_t own_facts, Roster &roster) {
+  // The scalar lies in a CPU cache line of its own, which is not fetched without need.
+  const bool scaled = self.plan.operation == OPERATION_SCALED_SUM;
+  bool differs = false;
   ROLLED
   for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {
-    roster.facts[peer] = receive_header(self, peer, roster);
+    WordPair fields[kHeaderFields] = {};
+    const bool heard = receive_header(self, peer, scaled ? kHeaderFields : kScalarField, fields);
+    acquire_fence();
+    roster.inputs[peer] = bit_cast<const char *>(payload_of(fields[kSendField]));
+    roster.outputs[peer] = bit_cast<char *>(payload_of(fields[kRecvField]));
+    if (scaled) roster.scalars[peer] = payload_of(fields[kScalarField]);
+    roster.facts[peer] = heard ? static_cast<uint32_t>(fields[kFactsField].high) : kUnheard;
+    differs |= roster.facts[peer] != own_facts;
   }
-  sync_block();
-  Consensus consensus = {0, MAX_BLOCKS};
+  Consensus consensus = {own_facts, block_count()};
+  if (LIKELY(!any_thread(differs))) return consensus;
+  ROLLED
   for (int peer = 0; peer < self.plan.rank_count; peer++) {
     consensus.facts |= roster.facts[peer];
     consensus.blocks =

@@ -34,17 +34,17 @@ class Lines {
 
   // One-shot: send everything to all, reduce everything.
   // Two-shot: send each slice to its owner, reduce and publish one's own, collect all.
-  DEVICE void run(uint32_t first_step, uint32_t end_step) const {
+  DEVICE void run(Steps steps) const {
+    const int per_round = two_shot_ ? 2 : 1;
+    const int rounds = static_cast<int>(self_.plan.rounds);
     ROLLED
-    for (uint32_t step = first_step; step < end_step; step++) {
-      const uint32_t round = two_shot_ ? step / 2 : step;
-      const bool between_rounds = !two_shot_ || step % 2 == 0;
-      if (step > 0) {
-        self_.hold_if_asked();
-        const bool collects = two_shot_ && between_rounds;
-        if (!(collects ? collect(round - 1) : reduce(two_shot_ ? round : round - 1))) return;
-      }
-      if (between_rounds && round < self_.plan.rounds) send(round);
+    for (int round = steps.first > 0 ? (steps.first - 1) >> two_shot_ : 0; round < rounds;
+         round++) {
+      const int step = round * per_round;
+      if (step >= steps.end) return;
+      if (steps.has(step)) send(round);
+      if (steps.has(step + 1) && !reduce(round)) return;
+      if (two_shot_ && steps.has(step + 2) && !collect(round)) return;
     }
   }
 
@@ -131,11 +131,8 @@ class Lines {
       if (tile >= tiles.end) break;
       const auto *flag = reinterpret_cast<const uint64_t *>(
           slots + (((first_source + source) * stride) + (tile * kTileBytes) + line_end));
-      heard = await(self_, [&] {
-        return load_flag(flag - 1) == self_.flag<uint64_t>(round)
-                   ? kNobody
-                   : first_source + static_cast<int>(source);
-      });
+      heard = await(self_, first_source + static_cast<int>(source),
+                    [&] { return load_flag(flag - 1) == self_.flag<uint64_t>(round); });
     }
     if (any_lane(!heard)) return false;
     order_after_flags();
@@ -147,7 +144,7 @@ class Lines {
   template <class Visit>
   DEVICE bool for_my_slices(Visit visit) const {
     const Tiles mine = my_tiles();
-    const uint32_t slices = two_shot_ ? opaque(self_.plan.rank_count) : 1;
+    const uint32_t slices = two_shot_ ? self_.plan.rank_count : 1;
     const uint32_t warps_per_slice = mine.stride < slices ? 1 : mine.stride / slices;
     ROLLED
     for (uint32_t job = mine.first; job < slices * warps_per_slice; job += mine.stride) {
@@ -173,6 +170,7 @@ class Lines {
   }
 
   DEVICE bool reduce(uint32_t round) const {
+    self_.hold_if_asked();
     const slots region = two_shot_ ? self_.layout.scattered_lines : self_.layout.published_lines;
     const char *inbox =
         self_.slot(two_shot_ ? self_.call.heap : self_.published(), region, round, 0);
@@ -195,6 +193,7 @@ class Lines {
   }
 
   DEVICE bool collect(uint32_t round) const {
+    self_.hold_if_asked();
     const slots region = self_.layout.published_lines;
     const char *inbox = self_.slot(self_.published(), region, round, 0);
     return for_my_slices([&](int owner, Tiles tiles) {

@@ -18,24 +18,39 @@ struct Workers {
   int count;
 };
 
+// The steps of an algorithm that this launch runs. Those below 0 belong to the headers.
+struct Steps {
+  int first;
+  int end;
+
+  DEVICE bool has(int step) const { return step >= first && step < end; }
+  DEVICE int start() const { return first > 0 ? first : 0; }
+};
+
 struct Rank {
-  const launch_args &args;
+  const launch_head &head;
   const struct plan &plan;
   const heap_layout &layout;
   const rank_call &call;
   uint64_t epoch;  // the number of this call
   bool broken;     // an earlier wait was given up: no peer's buffer may be touched again
 
-  DEVICE Rank(const launch_args &launch, int call_index)
-      : args(launch),
-        plan(launch.plan),
-        layout(launch.layout),
-        call(launch.calls[call_index]),
-        epoch(load_flag(&state()->calls) >> CALL_FRACTION_BITS),
-        broken(load_flag(&state()->broken) != 0) {}
+  DEVICE Rank(const launch_head &launch, const rank_call &own_call)
+      : head(launch), plan(launch.plan), layout(launch.layout), call(own_call) {
+    static_assert(offsetof(heap_state, calls) == 0 && offsetof(heap_state, broken) == 8);
+    const WordPair words = load_words(call.heap);
+    epoch = words.low >> CALL_FRACTION_BITS;
+    broken = static_cast<uint32_t>(words.high) != 0;
+  }
+
+  DEVICE bool ends_call() const { return head.is_usual || head.end_step == plan.steps; }
 
   DEVICE heap_state *state() const { return reinterpret_cast<heap_state *>(call.heap); }
-  DEVICE char *heap_of(int rank) const { return state()->heaps[rank]; }
+  // Computing the address saves a trip to memory.
+  DEVICE char *heap_of(int rank) const {
+    if (plan.one_memory == 0) return state()->heaps[rank];
+    return call.heap + (int64_t{call.rank - rank} * layout.spacing);
+  }
 
   // Banks alternate with each round. Calls have an odd number of rounds, so also between calls.
   DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
@@ -57,7 +72,7 @@ struct Rank {
 
   // Lets tests make this rank a slow reader, and its last warp the slowest.
   DEVICE void hold_if_asked() const {
-    if (call.hold_microseconds != 0) {
+    if (!head.is_usual && call.hold_microseconds != 0) {
       sleep_microseconds(call.hold_microseconds * (warp_index() == kWarps - 1 ? 2 : 1));
     }
   }
@@ -68,7 +83,7 @@ struct Rank {
     sync_block();
     // Not before the waits are over: the next kernel could take the room that a peer needs.
     admit_next_kernel();
-    if (thread_index() == 0 && args.end_step == plan.steps) {
+    if (thread_index() == 0 && ends_call()) {
       const int rest = (1 << CALL_FRACTION_BITS) - block_count();
       add_to_counter(&state()->calls, 1 + (block_index() == 0 ? rest : 0));
     }

@@ -13,7 +13,7 @@ DEVICE void knock(const Rank &self) {
   board *board = state->board;
   const int ranks = self.plan.rank_count;
   // The gate is open from the last wait, and stays so for the steps that a direct call skips.
-  if (self.args.first_step > 2 && load_flag(&state->finished_call) == self.epoch + 1) return;
+  if (self.head.first_step > 2 && load_flag(&state->finished_call) == self.epoch + 1) return;
 
   const uint64_t number = ++state->knocks;
   store_flag(&board->ranks[self.call.rank].gate, 0U);

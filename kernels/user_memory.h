@@ -18,11 +18,13 @@ DEVICE uint32_t bytes_before(uint64_t end, uint64_t at, uint32_t limit) {
 
 // The first `bytes` of a pack, followed by zeros: in one access, by elements, or byte by byte.
 template <class Bits, int Bytes>
-DEVICE Pack<Bytes> load_user(const char *from, uint32_t bytes, bool streaming = false) {
-  if (bytes == Bytes && is_aligned<Bytes>(from)) return load_pack<Bytes>(from, streaming);
+DEVICE Pack<Bytes> load_user(const char *from, uint32_t bytes) {
+  const bool whole = bytes == Bytes && is_aligned<Bytes>(from);
   Pack<Bytes> pack = {};
+  if (whole) pack = load_pack<Bytes>(from, false);
+  if (LIKELY(whole || bytes == 0)) return pack;
   if constexpr (kLanes == 1) {
-    if (bytes != 0) __builtin_memcpy(&pack, from, bytes);
+    __builtin_memcpy(&pack, from, bytes);
   } else if (is_aligned<sizeof(Bits)>(from)) {
     Bits elements[Bytes / sizeof(Bits)] = {};
     UNROLLED
@@ -43,11 +45,12 @@ DEVICE Pack<Bytes> load_user(const char *from, uint32_t bytes, bool streaming = 
 }
 
 template <class Bits, int Bytes>
-DEVICE void store_user(char *to, uint32_t bytes, Pack<Bytes> pack, bool streaming = false) {
-  if (bytes == Bytes && is_aligned<Bytes>(to)) {
-    store_pack<Bytes>(to, pack, streaming);
-  } else if constexpr (kLanes == 1) {
-    if (bytes != 0) __builtin_memcpy(to, &pack, bytes);
+DEVICE void store_user(char *to, uint32_t bytes, Pack<Bytes> pack) {
+  const bool whole = bytes == Bytes && is_aligned<Bytes>(to);
+  if (whole) store_pack<Bytes>(to, pack, false);
+  if (LIKELY(whole || bytes == 0)) return;
+  if constexpr (kLanes == 1) {
+    __builtin_memcpy(to, &pack, bytes);
   } else if (is_aligned<sizeof(Bits)>(to)) {
     Bits elements[Bytes / sizeof(Bits)];
     __builtin_memcpy(elements, &pack, Bytes);

@@ -30,8 +30,7 @@ enum class Outlook { kHopeful, kPeerGone, kHopeless };
 
 // A peer may deliver and leave between a poll and this look at the board. So its absence counts
 // only when it was already seen the time before.
-DEVICE Outlook consult_board(heap_state *state, int rank, int rank_count, int peer,
-                             bool seen_gone) {
+RARE Outlook consult_board(heap_state *state, int rank, int rank_count, int peer, bool seen_gone) {
   const board *board = state->board;
   if (load_flag(&board->failed) != 0) {
     store_flag(&state->broken, uint64_t{1});
@@ -48,22 +47,29 @@ DEVICE Outlook consult_board(heap_state *state, int rank, int rank_count, int pe
                                                                  : Outlook::kPeerGone;
 }
 
-// Polls until `missing()` is kNobody rather than a rank. False if the wait was given up.
+// Polls until `arrived()`. False if the wait was given up. `absentee()` names a rank that is
+// still missing, if any is.
 // Lanes leave one by one; a warp-wide operation must follow before they work together again.
-template <class Missing>
-DEVICE bool await(const Rank &self, Missing missing) {
+template <class Absentee, class Arrived>
+DEVICE bool await_ranks(const Rank &self, Absentee absentee, Arrived arrived) {
   int gone = kNobody;
   ROLLED
   for (unsigned polls = 1;; polls++) {
-    const int peer = missing();
-    if (peer == kNobody) return true;
+    if (LIKELY(arrived())) return true;
     back_off(polls);
-    if (polls % kPollsBetweenChecks != 0) continue;
+    if (LIKELY(polls % kPollsBetweenChecks != 0 && !self.broken)) continue;
+    const int peer = absentee();
+    if (peer == kNobody) continue;
     const Outlook outlook =
         consult_board(self.state(), self.call.rank, self.plan.rank_count, peer, gone == peer);
-    if (outlook == Outlook::kHopeless) return false;
+    if (outlook == Outlook::kHopeless || self.broken) return false;
     gone = outlook == Outlook::kPeerGone ? peer : kNobody;
   }
+}
+
+template <class Arrived>
+DEVICE bool await(const Rank &self, int peer, Arrived arrived) {
+  return await_ranks(self, [&] { return peer; }, arrived);
 }
 
 }  // namespace

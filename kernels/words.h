@@ -15,8 +15,10 @@ DEVICE WordPair with_flag(uint64_t payload, uint32_t flag) {
   return {top | static_cast<uint32_t>(payload), top | (payload >> 32)};
 }
 
-DEVICE bool has_flag(WordPair pair, uint32_t flag) {
-  return pair.low >> 32 == flag && pair.high >> 32 == flag;
+// 0 if both words carry the flag.
+DEVICE uint32_t flag_difference(WordPair pair, uint32_t flag) {
+  return (static_cast<uint32_t>(pair.low >> 32) ^ flag) |
+         (static_cast<uint32_t>(pair.high >> 32) ^ flag);
 }
 
 DEVICE uint64_t payload_of(WordPair pair) {
@@ -41,44 +43,58 @@ DEVICE void clear_one_idle_pair(const Rank &self) {
   }
 }
 
+using Payload = Pack<kPairPayload>;
+
+DEVICE Share<uint32_t> pairs_of(const plan &plan, Workers workers) {
+  return {static_cast<uint32_t>((workers.index * kThreads) + thread_index()),
+          static_cast<uint32_t>(workers.count * kThreads), plan.slot_bytes / kPairPayload};
+}
+
+DEVICE uint64_t offset_of_pair(const plan &plan, uint32_t round, uint32_t pair) {
+  return (uint64_t{round} * plan.slot_bytes) + (pair * kPairPayload);
+}
+
+template <class Element>
+DEVICE Payload read_payload(const plan &plan, const rank_call &call, uint32_t round,
+                            uint32_t pair) {
+  const uint64_t at = offset_of_pair(plan, round, pair);
+  return load_user<typename Element::Bits, kPairPayload>(
+      call.send + at, bytes_before(plan.bytes, at, kPairPayload));
+}
+
 template <class Element>
 class WordsOneShot {
   using Bits = typename Element::Bits;
-  using Payload = Pack<kPairPayload>;
 
  public:
-  DEVICE WordsOneShot(const Rank &self, Workers workers, const uint64_t *scalars)
+  // `first_payload` is this thread's first of round 0.
+  DEVICE WordsOneShot(const Rank &self, Workers workers, const uint64_t *scalars,
+                      Payload first_payload)
       : self_(self),
         scalars_(scalars),
-        pairs_{static_cast<uint32_t>((workers.index * kThreads) + thread_index()),
-               static_cast<uint32_t>(workers.count * kThreads),
-               self.plan.slot_bytes / kPairPayload} {}
+        pairs_(pairs_of(self.plan, workers)),
+        first_payload_(first_payload) {}
 
-  DEVICE void run(uint32_t first_step, uint32_t end_step) const {
+  // Step s reduces round s - 1 and publishes round s.
+  DEVICE void run(Steps steps) const {
+    // Most calls have one pair a thread, which goes out before anything else is worked out.
+    if (steps.has(0) && pairs_.first < pairs_.end) post(0, pairs_.first, first_payload_);
+    const int rounds = smaller(steps.end, static_cast<int>(self_.plan.rounds));
     ROLLED
-    for (uint32_t step = first_step; step < end_step; step++) {
-      if (step > 0 && !reduce(step - 1)) return;
-      if (step < self_.plan.rounds) publish(step);
+    for (int round = steps.first > 0 ? steps.first - 1 : 0; round < rounds; round++) {
+      const uint32_t first = pairs_.first + (round == 0 ? pairs_.stride : 0);
+      ROLLED
+      for (uint32_t pair = first; steps.has(round) && pair < pairs_.end; pair += pairs_.stride) {
+        post(round, pair, read_payload<Element>(self_.plan, self_.call, round, pair));
+      }
+      if (steps.has(round + 1) && !reduce(round)) return;
     }
   }
 
  private:
-  DEVICE uint64_t offset_of(uint32_t round, uint32_t pair) const {
-    return (uint64_t{round} * self_.plan.slot_bytes) + (pair * kPairPayload);
-  }
-
-  DEVICE void publish(uint32_t round) const {
-    transfer<1>(
-        pairs_,
-        [&](uint32_t pair) {
-          const uint64_t at = offset_of(round, pair);
-          return load_user<Bits, kPairPayload>(self_.call.send + at,
-                                               bytes_before(self_.plan.bytes, at, kPairPayload));
-        },
-        [&](uint32_t pair, Payload payload) {
-          publish_pair(self_, round, pair,
-                       with_flag(bit_cast<uint64_t>(payload), self_.flag<uint32_t>(round)));
-        });
+  DEVICE void post(uint32_t round, uint32_t pair, Payload payload) const {
+    publish_pair(self_, round, pair,
+                 with_flag(bit_cast<uint64_t>(payload), self_.flag<uint32_t>(round)));
   }
 
   DEVICE bool reduce(uint32_t round) const {
@@ -94,7 +110,7 @@ class WordsOneShot {
         if (!receive(slots + (pair * sizeof(WordPair)), base, round, payloads)) return false;
         sum.add(payloads, base);
       }
-      const uint64_t at = offset_of(round, pair);
+      const uint64_t at = offset_of_pair(self_.plan, round, pair);
       store_user<Bits>(self_.call.recv + at, bytes_before(self_.plan.bytes, at, kPairPayload),
                        sum.result());
     }
@@ -108,25 +124,33 @@ class WordsOneShot {
     const uint32_t stride = self_.layout.words.stride;
     const auto flag = self_.flag<uint32_t>(round);
     const char *first = pair_of_first_rank + (base * stride);
-    return await(self_, [&] {
+    const auto absentee = [&] {
+      ROLLED
+      for (int i = 0; i < smaller(count, kLoadsInFlight); i++) {
+        if (flag_difference(load_words(first + (i * stride)), flag) != 0) return base + i;
+      }
+      return kNobody;
+    };
+    return await_ranks(self_, absentee, [&] {
       WordPair words[kLoadsInFlight];
       UNROLLED
       for (int i = 0; i < kLoadsInFlight; i++) {
         words[i] = i == 0 || i < count ? load_words(first + (i * stride)) : with_flag(0, flag);
       }
-      int missing = kNobody;
+      uint32_t difference = 0;
       UNROLLED
       for (int i = 0; i < kLoadsInFlight; i++) {
-        if (!has_flag(words[i], flag)) missing = base + i;
+        difference |= flag_difference(words[i], flag);
         payloads[i] = bit_cast<Payload>(payload_of(words[i]));
       }
-      return missing;
+      return difference == 0;
     });
   }
 
   const Rank &self_;
   const uint64_t *scalars_;
   Share<uint32_t> pairs_;
+  Payload first_payload_;
 };
 
 }  // namespace

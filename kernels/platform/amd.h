@@ -3,6 +3,7 @@
 #define PARTCCL_KERNELS_PLATFORM_AMD_H
 
 #define DEVICE __attribute__((device, always_inline)) inline
+#define RARE DEVICE
 #define BLOCK_SHARED __attribute__((shared))
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -24,6 +25,7 @@ constexpr int kLineBytes = 64;
 constexpr int kLanePartOfLine = 16;
 constexpr int kLoadsInFlight = 8;
 constexpr bool kAccessesNeedAlignment = false;
+constexpr bool kPartitionsShareMemory = false;
 constexpr unsigned kPollsBetweenChecks = 1024;
 
 // Keeps what is computed from a uniform value in the phase that needs it, to save registers.

@@ -7,6 +7,8 @@
 
 #include "kernels/args.h"
 
+#define LIKELY(condition) __builtin_expect(static_cast<bool>(condition), true)
+
 namespace {
 
 // Bytes in registers.

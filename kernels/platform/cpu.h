@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define DEVICE __attribute__((always_inline)) inline
+#define RARE __attribute__((cold)) inline
 #define BLOCK_SHARED
 #define UNROLLED
 #define ROLLED
@@ -24,6 +25,7 @@ constexpr int kLineBytes = 64;
 constexpr int kLanePartOfLine = 64;
 constexpr int kLoadsInFlight = 1;
 constexpr bool kAccessesNeedAlignment = false;
+constexpr bool kPartitionsShareMemory = true;
 constexpr unsigned kPollsBetweenChecks = 64;
 
 DEVICE int opaque(int value) {

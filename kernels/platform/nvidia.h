@@ -3,6 +3,7 @@
 #define PARTCCL_KERNELS_PLATFORM_NVIDIA_H
 
 #define DEVICE __device__ __forceinline__
+#define RARE __device__ __noinline__
 #define BLOCK_SHARED __shared__
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -22,6 +23,7 @@ constexpr int kLineBytes = 128;
 constexpr int kLanePartOfLine = 16;
 constexpr int kLoadsInFlight = 8;
 constexpr bool kAccessesNeedAlignment = true;
+constexpr bool kPartitionsShareMemory = true;
 constexpr unsigned kPollsBetweenChecks = 2048;
 
 // Hides where a value came from. What is computed from it then stays in the phase that needs it;

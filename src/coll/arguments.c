@@ -1,5 +1,6 @@
 #include "coll/arguments.h"
 
+#include "coll/grid.h"
 #include "core/log.h"
 
 enum { VIEW_CAPACITY = sizeof((struct launch_args *)0)->views / sizeof(struct view) };
@@ -49,15 +50,15 @@ static void log_choice(const struct task *task, enum reach reach, int blocks) {
 
 void arguments_fill(struct kernel_launch *launch, struct task *const *tasks, int count) {
   struct launch_args *args = &launch->args;
-  args->plan = tasks[0]->schedule.plan;
-  args->layout = tasks[0]->schedule.layout;
+  const struct plan *plan = &tasks[0]->schedule.plan;
+  const struct shape *shape = &tasks[0]->seat->crew->shape;
+  args->head.plan = *plan;
+  args->head.layout = tasks[0]->schedule.layout;
+  args->head.is_usual = !shape->on_cpu && !shape->takes_turns && plan->operation == OPERATION_SUM &&
+                        (plan->rounds == 1 || plan->algorithm == ALGORITHM_STAGED);
   launch->kernel = tasks[0]->schedule.kernel;
   launch->calls = count;
   launch->blocks = MAX_BLOCKS;
-  for (int i = 0; i < count; i++) {
-    if (tasks[i]->blocks < launch->blocks) launch->blocks = tasks[i]->blocks;
-  }
-
   int views =
       (int)(((count * sizeof(struct rank_call)) + sizeof(struct view) - 1) / sizeof(struct view));
   for (int i = 0; i < count; i++) {
@@ -73,8 +74,11 @@ void arguments_fill(struct kernel_launch *launch, struct task *const *tasks, int
                                         .hold_microseconds = seat->options.hold_microseconds,
                                         .reach = reach,
                                         .scalar_is_address = task->scalar_is_address};
-    if (reach == REACH_BY_VIEWS) views += args->plan.rank_count;
-    if (log_wants_info(SUBSYS_TUNING)) log_choice(task, reach, launch->blocks);
+    if (reach == REACH_BY_VIEWS) views += plan->rank_count;
+    if (seat->options.hold_microseconds != 0) args->head.is_usual = false;
+    const int blocks = grid_blocks(task, reach != REACH_NONE);
+    if (blocks < launch->blocks) launch->blocks = blocks;
+    if (log_wants_info(SUBSYS_TUNING)) log_choice(task, reach, blocks);
   }
   launch->used_bytes = offsetof(struct launch_args, views) + (views * sizeof(struct view));
 }

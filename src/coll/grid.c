@@ -26,8 +26,8 @@ static int count_sharers(const struct task *task) {
   return sharers;
 }
 
-ncclResult_t grid_size(struct task *task) {
-  task->blocks = 1;
+ncclResult_t grid_find_room(struct task *task) {
+  task->room = 1;
   if (task->seat->crew->shape.on_cpu) return ncclSuccess;
   const int units = task->queue.units.count;
   const int sharers = count_sharers(task);
@@ -35,12 +35,16 @@ ncclResult_t grid_size(struct task *task) {
     return FAIL(ncclInvalidUsage, "%d ranks cannot run at once on %d compute units; %d can",
                 sharers, units, RESIDENT_BLOCKS_PER_UNIT * units);
   }
+  if (BLOCKS_PER_UNIT * units > sharers) task->room = BLOCKS_PER_UNIT * units / sharers;
+  if (getenv("T_ROOM")) task->room = atoi(getenv("T_ROOM"));
+  return ncclSuccess;
+}
+
+int grid_blocks(const struct task *task, bool hopes_for_direct) {
   const struct seat_options *options = &task->seat->options;
-  const int room = BLOCKS_PER_UNIT * units / sharers;
-  int blocks = task->schedule.useful_blocks;
+  const struct schedule *schedule = &task->schedule;
+  int blocks = hopes_for_direct ? schedule->useful_direct_blocks : schedule->useful_blocks;
   if (blocks < options->min_blocks) blocks = options->min_blocks;
   if (blocks > options->max_blocks) blocks = options->max_blocks;
-  if (blocks > room) blocks = room;
-  if (blocks > 1) task->blocks = blocks;
-  return ncclSuccess;
+  return blocks < task->room ? blocks : task->room;
 }

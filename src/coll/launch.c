@@ -67,7 +67,7 @@ static ncclResult_t await_inputs(struct launch *launch) {
     TRY(order_link(&task->seat->order, &task->queue, queue_of(launch)));
     added_wait |= task->queue.id != queue_of(launch)->id;
   }
-  launch->kernel.may_start_early = !added_wait && !getenv("T_NO_PDL");
+  launch->kernel.may_start_early = !added_wait;
   return ncclSuccess;
 }
 
@@ -84,23 +84,23 @@ static ncclResult_t release_outputs(const struct backend *backend, struct launch
   return ncclSuccess;
 }
 
-static ncclResult_t run_steps(const struct launches *all, uint32_t first, uint32_t end) {
+static ncclResult_t run_steps(const struct launches *all, int first, int end) {
   FOR_EACH_LAUNCH(launch, all) {
-    launch->kernel.args.first_step = first;
-    launch->kernel.args.end_step = end;
+    launch->kernel.args.head.first_step = first;
+    launch->kernel.args.head.end_step = end;
     TRY(all->backend->launch(queue_of(launch), &launch->kernel));
   }
   return ncclSuccess;
 }
 
 // Holds the streams, and so frees the GPU for the other processes, until all ranks are at a step.
-static ncclResult_t wait_in_stream(const struct launches *all, uint32_t step) {
+static ncclResult_t wait_in_stream(const struct launches *all, int step) {
   FOR_EACH_LAUNCH(launch, all) {
     struct kernel_launch knock = launch->kernel;
     knock.kernel = KERNEL_KNOCK;
     knock.blocks = 1;
     knock.may_start_early = false;
-    knock.args.first_step = step;
+    knock.args.head.first_step = step;
     TRY(all->backend->launch(queue_of(launch), &knock));
     launch->kernel.may_start_early = false;
   }
@@ -123,7 +123,7 @@ static ncclResult_t run(const struct launches *all, int task_count) {
   // Step 0 never waits, so on its own it sends a CPU rank's data before any header is awaited.
   TRY(run_steps(all, 0, 1));
   if (shape->on_cpu && task_count == 1) return run_steps(all, 1, plan->steps);
-  for (uint32_t step = 1; step < plan->steps; step++) {
+  for (int step = 1; step < plan->steps; step++) {
     if (shape->takes_turns) TRY(wait_in_stream(all, step));
     TRY(run_steps(all, step, step + 1));
   }

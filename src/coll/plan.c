@@ -50,9 +50,13 @@ static struct limits find_limits(const struct shape *shape, const struct heap_la
   if (shape->on_cpu) {
     return (struct limits){32, 2 * KIB / ranks, 2 * KIB, 2 * KIB};
   }
-  const uint64_t pairs = ranks * ranks;
-  return (struct limits){least(words_capacity(layout), 1024 * KIB / pairs),
-                         least(one_round, 2 * MIB / pairs), ranks * one_round, 512 * KIB};
+  // In a one-shot algorithm every rank reads what every other sent. Up to a few MiB in all, that
+  // costs less than a second exchange.
+  const uint64_t break_even = UINT64_C(4) * MIB / (ranks * ranks);
+  return (struct limits){.words = least(words_capacity(layout), break_even),
+                         .one_shot = least(one_round, 2 * break_even),
+                         .two_shot = 2 * one_round,
+                         .direct = break_even};
 }
 
 struct choice {
@@ -131,8 +135,7 @@ static uint64_t plan_steps(const struct shape *shape, const struct heap_layout *
                     shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES, false);
     const bool surely_direct = plan->tries_direct && shape->one_address_space;
     plan->steps = surely_direct ? DIRECT_STEPS : plan->rounds + 3;
-    return divide_up(plan->direct_slice_bytes,
-                     TUNE("T_BULK_BLOCK", BLOCK_THREADS * GPU_PACK_BYTES));
+    return divide_up(plan->slot_bytes, TUNE("T_STAGED_BLOCK", 4096));
   }
   const bool two_shot = plan->algorithm == ALGORITHM_LINES_TWO_SHOT;
   const uint32_t slices = two_shot ? ranks : 1;
@@ -163,11 +166,19 @@ void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
       .operation = request->operation,
       .is_signed = type->is_signed,
       .one_memory = shape->one_memory,
-      .streaming = 2 * bytes * ranks > TUNE("T_STREAMING", shape->cache_bytes / 2)};
+
+      .streaming = 2 * bytes * ranks > shape->cache_bytes / 2};
   schedule->useful_blocks =
       (int)least(plan_steps(shape, &scratch->layout, &schedule->plan), MAX_BLOCKS);
-  schedule->kernel =
-      (choice.algorithm == ALGORITHM_WORDS ? KERNEL_SMALL : KERNEL_GENERAL) + type->element;
+  schedule->useful_direct_blocks = (int)least(
+      divide_up(schedule->plan.direct_slice_bytes,
+                TUNE("T_BULK_BLOCK", BLOCK_THREADS * GPU_PACK_BYTES * (ranks == 2 ? 2 : 1))),
+      MAX_BLOCKS);
+  static const int families[] = {[ALGORITHM_WORDS] = FAMILY_words,
+                                 [ALGORITHM_LINES_ONE_SHOT] = FAMILY_lines,
+                                 [ALGORITHM_LINES_TWO_SHOT] = FAMILY_lines,
+                                 [ALGORITHM_STAGED] = FAMILY_bulk};
+  schedule->kernel = (families[choice.algorithm] * ELEMENT_COUNT) + type->element;
 }
 
 const char *plan_algorithm_name(const struct plan *plan) {

@@ -18,9 +18,7 @@ struct shape {
 
 struct scratch {
   struct heap_layout layout;
-  size_t heap_bytes;
-  // Where there is one memory, only rank 0 has the published regions, which come last.
-  size_t first_heap_bytes;
+  size_t first_heap_bytes;  // rank 0's; the others' are as large as the layout's spacing
 };
 
 struct request {
@@ -33,7 +31,9 @@ struct schedule {
   struct plan plan;
   struct heap_layout layout;
   int kernel;
-  int useful_blocks;  // more would idle
+  // More blocks than these would idle.
+  int useful_blocks;
+  int useful_direct_blocks;
 };
 
 // The most that a call may have, which keeps its steps countable.

@@ -7,6 +7,7 @@
 #include "coll/grid.h"
 #include "core/clock.h"
 #include "core/error.h"
+#include "core/log.h"
 #include "core/thread.h"
 
 enum {
@@ -56,6 +57,16 @@ static bool is_awaited(const struct seat *sibling, const struct task *task) {
          !pthread_equal(sibling->driver, pthread_self()) && is_present(sibling);
 }
 
+// The ranks of this process on a seat's device, itself included.
+static int count_neighbours(const struct seat *seat) {
+  const struct crew *crew = seat->crew;
+  int neighbours = 0;
+  for (int rank = 0; rank < crew->shape.rank_count; rank++) {
+    neighbours += crew->seats[rank] && crew->seats[rank]->device == seat->device;
+  }
+  return neighbours;
+}
+
 static bool cannot_run_apart(const struct seat *sibling, const struct task *task, int neighbours) {
   if (sibling->device != task->queue.device) return false;
   const bool same_stream = sibling->has_called
@@ -69,10 +80,7 @@ static bool should_wait(const struct task *task, int64_t waited) {
   if (!is_present(task->seat) || board_has_failed(&crew->transport.board)) return false;
   const bool patient =
       waited < (task->number == 0 ? FIRST_CALL_PATIENCE_MICROSECONDS : PATIENCE_MICROSECONDS);
-  int neighbours = 0;
-  for (int rank = 0; !patient && rank < crew->shape.rank_count; rank++) {
-    neighbours += crew->seats[rank] && crew->seats[rank]->device == task->queue.device;
-  }
+  const int neighbours = count_neighbours(task->seat);
   for (int rank = 0; rank < crew->shape.rank_count; rank++) {
     const struct seat *sibling = crew->seats[rank];
     if (!is_awaited(sibling, task)) continue;
@@ -97,7 +105,7 @@ static ncclResult_t check_not_behind_sibling(const struct task *task) {
   return ncclSuccess;
 }
 
-// Under the crew's mutex: notes the tasks as launched, and sizes their grids.
+// Under the crew's mutex: notes the tasks as launched, and finds the room for their grids.
 static ncclResult_t take(struct task **tasks, int count) {
   ncclResult_t result = ncclSuccess;
   for (int i = 0; i < count && result == ncclSuccess; i++) {
@@ -112,7 +120,7 @@ static ncclResult_t take(struct task **tasks, int count) {
     seat->last_number = tasks[i]->number;
     if (tasks[i]->queue.capture == 0) seat->launched = tasks[i]->number + 1;
   }
-  for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_size(tasks[i]);
+  for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_find_room(tasks[i]);
   return result;
 }
 
@@ -173,14 +181,30 @@ static ncclResult_t meet(struct task **tasks, int count) {
   return tasks[0]->result;
 }
 
+// The program launches its graphs itself, so no meeting can put them in a safe order.
+static void warn_of_separate_graphs(struct task *const *tasks, int count) {
+  static atomic_bool warned;
+  const int neighbours = count_neighbours(tasks[0]->seat);
+  const int queues = tasks[0]->queue.device->hardware_queues;
+  const bool one_graph = count > 1 && tasks[0]->queue.capture == tasks[count - 1]->queue.capture;
+  if (one_graph || neighbours < queues || atomic_exchange(&warned, true)) return;
+  WARN(
+      "%d ranks on one GPU capture a graph each, and their streams share %d hardware queues. A "
+      "replay hangs if it is queued behind work that waits for a sibling's. Set "
+      "CUDA_DEVICE_MAX_CONNECTIONS=32 (GPU_MAX_HW_QUEUES on AMD), or capture all ranks into one "
+      "graph",
+      neighbours, queues);
+}
+
 ncclResult_t tasks_submit(struct task **tasks, int count) {
   struct crew *crew = tasks[0]->seat->crew;
   ncclResult_t result = ncclSuccess;
   if (!crew->shares_a_gpu) {
-    for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_size(tasks[i]);
+    for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_find_room(tasks[i]);
     return finish(tasks, count, result);
   }
 
+  if (tasks[0]->queue.capture != 0) warn_of_separate_graphs(tasks, count);
   bool alone = false;
   for (int i = 0; i < count; i++) {
     alone |= tasks[i]->queue.capture != 0 || tasks[i]->queue.belongs_to_thread;

@@ -54,5 +54,5 @@ void plan_scratch(const struct shape *shape, struct scratch *scratch) {
   layout->published_lines = take_slots(&used, ranks, lines);
   layout->published_chunks = take_slots(&used, ranks, chunks);
   scratch->first_heap_bytes = used;
-  scratch->heap_bytes = shape->one_memory ? unpublished : used;
+  layout->spacing = shape->one_memory ? unpublished : used;
 }

@@ -15,7 +15,7 @@ struct task {
   struct queue queue;
   uint64_t number;  // among the rank's direct calls, or its captured ones
 
-  int blocks;
+  int room;    // for blocks, on the partition
   bool taken;  // by the thread that will launch it
   _Atomic ncclResult_t result;
 };
@@ -40,7 +40,7 @@ ncclResult_t tasks_submit(struct task **tasks, int count);
 // The same, for the tasks of a group, in an order that suits all their streams.
 ncclResult_t tasks_submit_group(struct task *tasks, size_t count);
 
-// For tasks_submit: starts exactly these, with their block counts set.
+// For tasks_submit: starts exactly these, whose room is known.
 ncclResult_t tasks_launch(struct task **tasks, int count);
 
 #endif

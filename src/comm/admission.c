@@ -103,7 +103,7 @@ void admission_describe_site(const struct rank_record *records, int count, int o
     site->ranks[rank] = (struct site_rank){
         .process = leader == rank ? site->process_count - 1 : site->ranks[leader].process,
         .first_on_device = lowest_alike(records, rank, share_device),
-        .heap_bytes = rank == 0 ? scratch->first_heap_bytes : scratch->heap_bytes};
+        .heap_bytes = rank == 0 ? scratch->first_heap_bytes : scratch->layout.spacing};
   }
   site->process = site->ranks[own_rank].process;
 }

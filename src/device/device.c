@@ -9,10 +9,8 @@
 #include "core/text.h"
 #include "device/backends.h"
 
-#define SMALL_NAME(element) "partccl_small_" #element,
-#define GENERAL_NAME(element) "partccl_general_" #element,
-const char *const kernel_names[KERNEL_COUNT] = {FOR_EACH_ELEMENT(SMALL_NAME)
-                                                    FOR_EACH_ELEMENT(GENERAL_NAME) "partccl_knock"};
+#define KERNEL_NAME(family, element) "partccl_" #family "_" #element,
+const char *const kernel_names[KERNEL_COUNT] = {FOR_EACH_KERNEL(KERNEL_NAME) "partccl_knock"};
 
 static const struct gpu_runtime {
   enum backend_kind kind;

@@ -12,10 +12,10 @@ static const struct device *device_for(const struct site *site, int arena) {
   return site->device;
 }
 
-// Of the heaps in the arena that belong to ranks below `end`.
-static size_t bytes_below(const struct site *site, int arena, int end) {
+// Of the heaps in the arena that belong to `lowest` and higher ranks. The highest comes first.
+static size_t bytes_from(const struct site *site, int arena, int lowest) {
   size_t bytes = 0;
-  for (int rank = arena; rank < end; rank++) {
+  for (int rank = lowest; rank < site->rank_count; rank++) {
     if (site->ranks[rank].first_on_device == arena) bytes += site->ranks[rank].heap_bytes;
   }
   return bytes;
@@ -36,7 +36,7 @@ ncclResult_t heaps_allocate(struct heaps *heaps, const struct site *site) {
   for (int rank = 0; rank < site->rank_count; rank++) {
     const struct device *device = site->ranks[rank].device;
     if (!device || site->ranks[rank].first_on_device != rank) continue;
-    const size_t bytes = bytes_below(site, rank, site->rank_count);
+    const size_t bytes = bytes_from(site, rank, rank);
     TRY(device->backend->memory->allocate(device, bytes, MEMORY_FOR_SCRATCH, &heaps->arenas[rank]));
     INFO(SUBSYS_ALLOC, "%zu bytes of scratch for the ranks on device %d", bytes, device->ordinal);
     TRY(grant(heaps, rank));
@@ -70,7 +70,7 @@ ncclResult_t heaps_initialize(struct heaps *heaps, struct board *board_on_device
                              .board = board_on_device};
   for (int rank = 0; rank < site->rank_count; rank++) {
     const int arena = site->ranks[rank].first_on_device;
-    heaps->of_rank[rank] = heaps->arenas[arena].base + bytes_below(site, arena, rank);
+    heaps->of_rank[rank] = heaps->arenas[arena].base + bytes_from(site, arena, rank + 1);
     state.heaps[rank] = heaps->of_rank[rank];
   }
   for (int rank = 0; rank < site->rank_count; rank++) {

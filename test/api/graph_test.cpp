@@ -84,7 +84,7 @@ Calls ThreeCalls(size_t small, size_t medium, size_t large) {
 JOB_TEST(Graphs, EachReplayReducesItsOwnInputs, Only(Needs::kGpu, Threads(2)),
          Only(Needs::kGpu, Processes(2)), Only(Needs::kGpu, Grouped(2)),
          Grouped(4, Streams::kShared), Grouped(4, Streams::kGreenStreams),
-         Threads(8, Streams::kGreenContexts)) {
+         WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=32", Threads(8, Streams::kGreenContexts))) {
   const Comm comm(driver);
   Replay(driver, comm, ThreeCalls(100, 100003, 1100009), 6, 0);
   Replay(driver, comm, Sums({257}), driver.Effort(1000, 0, 60), 0);

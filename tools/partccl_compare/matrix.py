@@ -40,7 +40,7 @@ ROWS = {
 }
 
 # A graph of 200 calls of 2 us outlasts the time that 16 threads need to queue the next one.
-_GRAPH_TIMING = ("-n", "200", "--max-batch-ms", "10", "--graph-max-bytes", "8M")
+_GRAPH_TIMING = ("-n", "1000", "--max-batch-ms", "10", "--graph-max-bytes", "8M")
 TIMING_FLAGS = {
     Placement.GREEN: _GRAPH_TIMING,
     Placement.MPS: _GRAPH_TIMING,

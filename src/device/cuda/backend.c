@@ -6,7 +6,11 @@
 #include "device/cuda/cuda_device.h"
 #include "kernels/images.h"
 
-enum { DEFAULT_HARDWARE_QUEUES = 8, FIRST_PTX_WITH_DEPENDENT_LAUNCH = 90 };
+enum {
+  DEFAULT_HARDWARE_QUEUES = 8,
+  HARDWARE_QUEUES_UNDER_MPS = 2,
+  FIRST_PTX_WITH_DEPENDENT_LAUNCH = 90
+};
 
 static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
   CUcontext context = NULL;
@@ -51,8 +55,8 @@ static ncclResult_t describe(struct device *device) {
   const char *pipe_directory = getenv("CUDA_MPS_PIPE_DIRECTORY");
   if (under_mps) device->scheduler = hash_text(pipe_directory ? pipe_directory : "/tmp/nvidia-mps");
   const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-  device->hardware_queues =
-      connections ? (int)strtol(connections, NULL, 10) : DEFAULT_HARDWARE_QUEUES;
+  device->hardware_queues = under_mps ? HARDWARE_QUEUES_UNDER_MPS : DEFAULT_HARDWARE_QUEUES;
+  if (connections) device->hardware_queues = (int)strtol(connections, NULL, 10);
   return ncclSuccess;
 }
 

@@ -1,0 +1,141 @@
+// Staged two-shot, for buffers that peers cannot reach: a pipeline through scratch, in which
+// step s scatters round s, reduces round s - 1 and gathers round s - 2.
+#ifndef PARTCCL_KERNELS_STAGED_H
+#define PARTCCL_KERNELS_STAGED_H
+
+#include "kernels/bulk.h"
+
+namespace {
+
+template <class Element>
+class Staged {
+  using Bits = typename Element::Bits;
+  static constexpr uint32_t kWarpBytes = kLanes * kPackBytes;
+  // What a warp has in flight at once.
+  static constexpr uint32_t kPieceBytes = kLanes == 1 ? 1U << 24 : kLoadsInFlight * kWarpBytes;
+
+ public:
+  DEVICE Staged(const Rank &self, Roster &roster, Consensus consensus)
+      : self_(self), roster_(roster), consensus_(consensus) {}
+
+  DEVICE void run(Steps steps) {
+    if (block_index() >= consensus_.blocks) return;
+    const uint32_t per_block = (self_.plan.slot_bytes + consensus_.blocks - 1) / consensus_.blocks;
+    chunk_bytes_ = (per_block + kWarpBytes - 1) / kWarpBytes * kWarpBytes;
+    const int rounds = static_cast<int>(self_.plan.rounds);
+    ROLLED
+    for (int step = steps.start(); step < smaller(steps.end, rounds + 2); step++) {
+      const bool reduces = step > 0 && step <= rounds;
+      if (reduces) aim_roster(step - 1);
+      if (step > 0 && any_thread(!await_meeting(self_, step))) return;
+      self_.hold_if_asked();
+      if (reduces) reduce(step - 1);
+      exchange(step);
+      if (step <= rounds) arrive(self_, step + 1);
+    }
+  }
+
+ private:
+  // This block's part of a slot, and where that lies in the users' buffers.
+  struct Chunk {
+    uint32_t in_slot;
+    uint64_t in_user;
+    uint32_t bytes;
+  };
+
+  DEVICE Chunk chunk_of(uint32_t round, int owner) const {
+    const struct plan &plan = self_.plan;
+    const uint32_t in_slot = block_index() * chunk_bytes_;
+    const uint64_t in_user =
+        (((uint64_t{round} * plan.rank_count) + owner) * plan.slot_bytes) + in_slot;
+    return {
+        in_slot, in_user,
+        bytes_before(plan.bytes, in_user, bytes_before(plan.slot_bytes, in_slot, chunk_bytes_))};
+  }
+
+  // Points the roster at the slots that this round's reduction reads and writes.
+  DEVICE void aim_roster(uint32_t round) const {
+    const rank_call &call = self_.call;
+    const heap_layout &layout = self_.layout;
+    ROLLED
+    for (int peer = thread_index(); peer < self_.plan.rank_count; peer += kThreads) {
+      const Chunk chunk = chunk_of(round, call.rank);
+      roster_.inputs[peer] =
+          peer == call.rank
+              ? call.send + chunk.in_user
+              : self_.slot(call.heap, layout.scattered_chunks, round, peer) + chunk.in_slot;
+      roster_.outputs[1 + peer] =
+          self_.slot(self_.heap_of(peer), layout.published_chunks, round, call.rank) +
+          chunk.in_slot;
+      if (peer == 0) roster_.outputs[0] = call.recv + chunk.in_user;
+    }
+  }
+
+  DEVICE bool streams() const { return self_.plan.streaming != 0; }
+
+  DEVICE void reduce(uint32_t round) const {
+    const Share<uint64_t> share = {static_cast<uint32_t>(thread_index() * kPackBytes),
+                                   kThreads * kPackBytes, chunk_of(round, self_.call.rank).bytes};
+    reduce_roster<Element>(self_, roster_, 1 + self_.audience(), share, consensus_.aligned(),
+                           thread_index() == 0, [&](bool is_own) { return is_own && streams(); });
+  }
+
+  // Scatters to and gathers from every peer. A job is one piece of one chunk.
+  DEVICE void exchange(int step) const {
+    const rank_call &call = self_.call;
+    const heap_layout &layout = self_.layout;
+    const uint32_t peers = self_.plan.rank_count - 1;
+    const uint32_t pieces = (chunk_bytes_ + kPieceBytes - 1) / kPieceBytes;
+    const uint32_t scatter_jobs = step < static_cast<int>(self_.plan.rounds) ? peers * pieces : 0;
+    const uint32_t jobs = scatter_jobs + (step >= 2 ? peers * pieces : 0);
+    ROLLED
+    for (uint32_t job = warp_index(); job < jobs; job += kWarps) {
+      const bool scatters = job < scatter_jobs;
+      const uint32_t round = scatters ? step : step - 2;
+      const uint32_t index = scatters ? job : job - scatter_jobs;
+      const int peer = static_cast<int>(index % peers) + (index % peers >= call.rank);
+      const uint32_t start = index / peers * kPieceBytes;
+      const Chunk chunk = chunk_of(round, peer);
+      char *slot = scatters
+                       ? self_.slot(self_.heap_of(peer), layout.scattered_chunks, round, call.rank)
+                       : self_.slot(self_.published(), layout.published_chunks, round, peer);
+      slot += chunk.in_slot + start;
+      const uint64_t at = chunk.in_user + start;
+      copy(scatters ? slot : call.recv + at, scatters ? call.send + at : slot,
+           bytes_before(chunk.bytes, start, kPieceBytes), scatters);
+    }
+  }
+
+  DEVICE void copy(char *to, const char *from, uint32_t bytes, bool from_user) const {
+    const Share<uint32_t> share = {static_cast<uint32_t>(lane_index() * kPackBytes), kWarpBytes,
+                                   bytes};
+    if constexpr (kLanes == 1) {
+      __builtin_memcpy(to, from, bytes);
+    } else if (LIKELY(consensus_.aligned() && bytes % kPackBytes == 0)) {
+      transfer<kLoadsInFlight>(
+          share,
+          [&](uint32_t at) { return load_pack<kPackBytes>(from + at, streams() && from_user); },
+          [&](uint32_t at, const Data &data) {
+            store_pack(to + at, data, streams() && !from_user);
+          });
+    } else {
+      transfer<1>(
+          share,
+          [&](uint32_t at) {
+            return load_user<Bits, kPackBytes>(from + at, bytes_before(bytes, at, kPackBytes));
+          },
+          [&](uint32_t at, const Data &data) {
+            store_user<Bits>(to + at, bytes_before(bytes, at, kPackBytes), data);
+          });
+    }
+  }
+
+  const Rank &self_;
+  Roster &roster_;
+  Consensus consensus_;
+  uint32_t chunk_bytes_ = 0;
+};
+
+}  // namespace
+
+#endif
