@@ -19,6 +19,8 @@ endfunction()
 
 set(found FALSE)
 if(PARTCCL_CUDA)
+  # Otherwise CMake 3.25.1's module fails on toolkits that lack nvToolsExt.
+  set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
   find_package(CUDAToolkit 12.5 QUIET)
   if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
     set(found TRUE)

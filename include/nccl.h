@@ -9,8 +9,8 @@
 /* Programs expect this header to bring the vendor's runtime with it. Where there is none, or
  * PARTCCL_NO_VENDOR_HEADERS is defined, only the stream type is declared. */
 #ifdef RCCL_H_
-#if !defined(PARTCCL_NO_VENDOR_HEADERS) && \
-    (defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)) && __has_include(<hip/hip_runtime.h>)
+#if !defined(PARTCCL_NO_VENDOR_HEADERS) && (defined(__HIP_PLATFORM_AMD__) || defined(__HIP__)) && \
+    __has_include(<hip/hip_runtime.h>)
 #include <hip/hip_runtime.h>
 #ifdef __HIP__
 #include <hip/hip_fp16.h>
@@ -142,9 +142,9 @@ typedef struct ncclConfig_v23100 {
 
 #define PARTCCL_UNSET_2 NCCL_CONFIG_UNDEF_INT, NCCL_CONFIG_UNDEF_INT
 #define PARTCCL_UNSET_4 PARTCCL_UNSET_2, PARTCCL_UNSET_2
-#define NCCL_CONFIG_INITIALIZER                                                               \
-  {sizeof(ncclConfig_t),  NCCL_API_MAGIC,  NCCL_VERSION_CODE,     PARTCCL_UNSET_4,            \
-   NCCL_CONFIG_UNDEF_PTR, PARTCCL_UNSET_2, NCCL_CONFIG_UNDEF_PTR, PARTCCL_UNSET_4,            \
+#define NCCL_CONFIG_INITIALIZER                                                    \
+  {sizeof(ncclConfig_t),  NCCL_API_MAGIC,  NCCL_VERSION_CODE,     PARTCCL_UNSET_4, \
+   NCCL_CONFIG_UNDEF_PTR, PARTCCL_UNSET_2, NCCL_CONFIG_UNDEF_PTR, PARTCCL_UNSET_4, \
    PARTCCL_UNSET_4,       PARTCCL_UNSET_4, PARTCCL_UNSET_2,       NCCL_CONFIG_UNDEF_INT}
 
 /* Every ncclX is a weak symbol, and pncclX is the same function, for profilers to call. */

@@ -18,7 +18,9 @@ endfunction()
 partccl_add_cpu_kernels(baseline)
 # Sanitizers would spend the time to check the same source twice.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT PARTCCL_SANITIZE)
-  partccl_add_cpu_kernels(avx2 -mavx2 -mtune=skylake)
+  # GCC would copy packs in halves, which the whole loads that follow must then wait for.
+  partccl_add_cpu_kernels(avx2 -mavx2 -mtune=skylake
+    "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=256;-mstore-max=256>")
   target_compile_definitions(partccl_kernels INTERFACE PARTCCL_HAVE_AVX2)
 endif()
 

@@ -19,10 +19,10 @@ enum {
 };
 
 // Signed and unsigned integers share their kernels.
-#define FOR_EACH_ELEMENT(X, with)                                                              \
-  X(with, i8)                                                                                  \
-  X(with, i32) X(with, i64) X(with, f16) X(with, f32) X(with, f64) X(with, bf16) X(with, e4m3) \
-      X(with, e5m2)
+#define FOR_EACH_ELEMENT(X, with) \
+  X(with, i8)                     \
+  X(with, i32)                    \
+  X(with, i64) X(with, f16) X(with, f32) X(with, f64) X(with, bf16) X(with, e4m3) X(with, e5m2)
 #define FOR_EACH_KERNEL(X) \
   FOR_EACH_ELEMENT(X, words) FOR_EACH_ELEMENT(X, lines) FOR_EACH_ELEMENT(X, bulk)
 
@@ -32,7 +32,7 @@ enum element { FOR_EACH_ELEMENT(ENUMERATOR, ELEMENT) ELEMENT_COUNT };
 enum kernel_family { FAMILY_words, FAMILY_lines, FAMILY_bulk, FAMILY_COUNT };
 
 // Kernels are numbered in the order of FOR_EACH_KERNEL, and partccl_knock is last.
-enum { KERNEL_KNOCK = FAMILY_COUNT * (int)ELEMENT_COUNT, KERNEL_COUNT };
+enum { KERNEL_KNOCK = FAMILY_COUNT * ELEMENT_COUNT, KERNEL_COUNT };
 
 enum operation {
   OPERATION_SUM,
@@ -120,7 +120,7 @@ struct plan {
   uint8_t operation;
   uint8_t is_signed;   // floats are
   uint8_t one_memory;  // all heaps are equally near, so published data is written once
-  uint8_t streaming;   // user data would only push scratch out of the cache
+  uint8_t streaming;   // user data does not fit into the cache, and would only push scratch out
 };
 
 enum reach { REACH_NONE, REACH_SAME_ADDRESS, REACH_BY_VIEWS };

@@ -53,7 +53,7 @@ DEVICE void reduce_roster(const Rank &self, const Roster &roster, int outputs,
   const uint64_t whole_end = aligned ? share.end / kPackBytes * kPackBytes : 0;
   fold(
       sum, ranks, Share<uint64_t>{share.first, share.stride, whole_end},
-      [&](uint64_t at, int rank) {
+      [&](uint64_t at, int rank) -> decltype(auto) {
         return load_pack<kPackBytes>(roster.inputs[rank] + at, streaming(rank == self.call.rank));
       },
       [&](uint64_t at, const Data &data) {
@@ -67,7 +67,7 @@ DEVICE void reduce_roster(const Rank &self, const Roster &roster, int outputs,
     if (!leads || whole_end < share.first) return;
     share.first = whole_end;
   }
-  fold_in_shape<1, 1>(
+  fold_many_ranks<1>(
       sum, ranks, share,
       [&](uint64_t at, int rank) {
         return load_user<Bits, kPackBytes>(roster.inputs[rank] + at,

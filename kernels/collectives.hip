@@ -6,7 +6,6 @@
 
 namespace {
 
-// Where the data does not depend on the headers, block 0 checks them on the side.
 template <kernel_family Family, class Element>
 DEVICE void all_reduce(const launch_head &head, const launch_args &args, int call_index,
                        Roster &roster) {
@@ -15,6 +14,7 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
   const bool hopes_for_direct = Family != FAMILY_words && call.reach != REACH_NONE;
   const bool all_listen =
       Family == FAMILY_bulk || hopes_for_direct || plan.operation == OPERATION_SCALED_SUM;
+  // Where the data does not depend on the headers, block 0 does nothing but check them.
   const int checkers = all_listen || block_count() == 1 ? 0 : 1;
   const Workers workers = {block_index() - checkers, block_count() - checkers};
   // These have nothing to do in step 0 but to send their headers.
@@ -31,10 +31,8 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
 
   Consensus consensus = {kOutOfReach, 0};
   if (all_listen || block_index() == 0) {
-    const uint32_t facts = facts_of(call, Family != FAMILY_words);
-    if (block_index() == 0 && head.first_step == 0) send_headers<Element>(self, args.views, facts);
-    if (head.end_step > 1 && all_listen) consensus = hear_headers(self, facts, roster);
-    if (head.end_step > 1 && !all_listen && head.first_step <= 1) check_headers(self);
+    consensus = exchange_headers<Element>(self, args.views, facts_of(call, Family != FAMILY_words),
+                                          all_listen, roster);
   }
   if ((consensus.facts & kUnheard) != 0 || workers.index < 0) {
     // No data for this block.

@@ -27,7 +27,8 @@ class Direct {
           smaller(start + slice, self_.plan.bytes)};
       self_.hold_if_asked();
       reduce_roster<Element>(self_, roster_, self_.plan.rank_count, share, consensus_.aligned(),
-                             thread == 0, [](bool /*is_own*/) { return false; });
+                             thread == 0,
+                             [&](bool /*is_own*/) { return self_.plan.streaming != 0; });
       arrive(self_, 1);
     }
     if (steps.has(1)) await_meeting(self_, 1);

@@ -7,11 +7,17 @@
 
 namespace {
 
+template <class Number>
+DEVICE bool is_nan(Number value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
 template <class Unsigned>
 struct Integer {
   using Bits = Unsigned;
   using Wide = Unsigned;
   using WideBits = Unsigned;
+  static constexpr int kBytes = sizeof(Bits);
   static constexpr bool kIsFloat = false;
   static DEVICE Wide widen(Bits bits) { return bits; }
   static DEVICE Bits narrow(Wide value) { return value; }
@@ -22,10 +28,11 @@ struct NativeFloat {
   using Bits = Unsigned;
   using Wide = Real;
   using WideBits = Unsigned;
+  static constexpr int kBytes = sizeof(Bits);
   static constexpr bool kIsFloat = true;
   static DEVICE Wide widen(Bits bits) { return bit_cast<Real>(bits); }
   static DEVICE Bits narrow(Wide value) {
-    return value != value ? ~Bits{0} >> 1 : bit_cast<Bits>(value);
+    return is_nan(value) ? ~Bits{0} >> 1 : bit_cast<Bits>(value);
   }
 };
 
@@ -34,6 +41,7 @@ struct NarrowFloat {
   using Bits = Unsigned;
   using Wide = float;
   using WideBits = uint32_t;
+  static constexpr int kBytes = sizeof(Bits);
   static constexpr bool kIsFloat = true;
 };
 
@@ -69,7 +77,8 @@ struct SoftFloat : NarrowFloat<Unsigned> {
     if constexpr (Kind == Specials::kIeee) {
       wide |= magnitude >> Mantissa == (kSign - 1) >> Mantissa ? kInfinity : 0;
     } else {
-      wide |= (Kind == Specials::kFnuz ? bits == kSign : magnitude == kSign - 1) ? ~0U : 0;
+      const bool nan = Kind == Specials::kFnuz ? bits == kSign : magnitude == kSign - 1;
+      wide |= nan ? ~0U : 0;
     }
     return bit_cast<float>(wide | ((bits & kSign) << (31 - kSignAt)));
   }
@@ -83,7 +92,7 @@ struct SoftFloat : NarrowFloat<Unsigned> {
                               : round_off<kShift>(magnitude - kRebias);
     const uint32_t sign = Kind == Specials::kFnuz && code == 0 ? 0 : (bits >> 31) << kSignAt;
     constexpr uint32_t kNan = Kind == Specials::kFnuz ? kSign : kSign - 1;
-    return static_cast<Unsigned>(value != value ? kNan : code | sign);
+    return static_cast<Unsigned>(is_nan(value) ? kNan : code | sign);
   }
 };
 
@@ -107,7 +116,7 @@ struct Element_bf16 : NarrowFloat<uint16_t> {
     return bits;
 #else
     const uint32_t rounded = round_off<16>(bit_cast<uint32_t>(value));
-    return static_cast<uint16_t>(value != value ? 0x7fff : rounded);
+    return static_cast<uint16_t>(is_nan(value) ? 0x7fff : rounded);
 #endif
   }
 };
@@ -129,7 +138,7 @@ struct Element_f16 : NarrowFloat<uint16_t> {
 struct Element_f16 : NarrowFloat<uint16_t> {
   static DEVICE float widen(uint16_t bits) { return static_cast<float>(bit_cast<_Float16>(bits)); }
   static DEVICE uint16_t narrow(float value) {
-    return value != value ? 0x7fff : bit_cast<uint16_t>(static_cast<_Float16>(value));
+    return is_nan(value) ? 0x7fff : bit_cast<uint16_t>(static_cast<_Float16>(value));
   }
 };
 #else
@@ -162,8 +171,8 @@ using Element_e5m2 = E5m2Ocp;
 
 // What networks are trained and served in.
 template <class Element>
-constexpr bool kIsUsualElement = Element::kIsFloat && (sizeof(typename Element::Bits) == 2 ||
-                                                       sizeof(typename Element::Bits) == 4);
+constexpr bool kIsUsualElement =
+    Element::kIsFloat && (Element::kBytes == 2 || Element::kBytes == 4);
 
 }  // namespace
 

@@ -86,7 +86,7 @@ RARE void report_mismatch(heap_state *state, int rank, int rank_count, signature
 DEVICE bool receive_header(const Rank &self, int peer, int used,
                            WordPair (&fields)[kHeaderFields]) {
   const char *header = self.slot(self.call.heap, self.layout.headers, 0, peer);
-  const bool heard = !self.broken && await(self, peer, [&] {
+  const auto complete = [&] {
     uint32_t difference = 0;
     UNROLLED
     for (int i = 0; i < kHeaderFields; i++) {
@@ -97,8 +97,8 @@ DEVICE bool receive_header(const Rank &self, int peer, int used,
       if (i < used) difference |= flag_difference(fields[i], self.flag<uint32_t>(0));
     }
     return difference == 0;
-  });
-  if (!heard) return false;
+  };
+  if (self.broken || !await(self, peer, complete)) return false;
   const signature theirs = {payload_of(fields[kCountField]),
                             static_cast<uint32_t>(fields[kFactsField].low)};
   if (LIKELY(theirs.count == self.plan.signature.count &&
@@ -143,6 +143,17 @@ DEVICE Consensus hear_headers(const Rank &self, uint32_t own_facts, Roster &rost
         smaller(consensus.blocks, static_cast<int>(roster.facts[peer] & kBlocksMask));
   }
   return consensus;
+}
+
+// Block 0 sends this rank's headers. It checks the others' on the side, unless all blocks listen.
+template <class Element>
+DEVICE Consensus exchange_headers(const Rank &self, const view *views, uint32_t facts,
+                                  bool all_listen, Roster &roster) {
+  const launch_head &head = self.head;
+  if (block_index() == 0 && head.first_step == 0) send_headers<Element>(self, views, facts);
+  if (head.end_step > 1 && all_listen) return hear_headers(self, facts, roster);
+  if (head.end_step > 1 && head.first_step <= 1) check_headers(self);
+  return {kOutOfReach, 0};
 }
 
 }  // namespace

@@ -179,7 +179,7 @@ class Lines {
     const Slice slice = slice_of(round, 0);
     fold(
         Accumulator<Element, kLanePartOfLine>(self_.plan, scalars_), self_.plan.rank_count, mine,
-        [&](uint32_t tile, int rank) {
+        [&](uint32_t tile, int rank) -> decltype(auto) {
           return load_line(inbox, (rank * region.stride) + in_slot(tile));
         },
         [&](uint32_t tile, const Part &part) {
@@ -201,7 +201,9 @@ class Lines {
       const Slice slice = slice_of(round, owner);
       transfer<kBatch>(
           tiles,
-          [&](uint32_t tile) { return load_line(inbox, (owner * region.stride) + in_slot(tile)); },
+          [&](uint32_t tile) -> Part {
+            return load_line(inbox, (owner * region.stride) + in_slot(tile));
+          },
           [&](uint32_t tile, const Part &part) { write_output(slice, tile, part); });
       return true;
     });

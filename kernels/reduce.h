@@ -7,6 +7,19 @@
 namespace {
 
 template <class Bits, int Bytes>
+DEVICE Bits element_of(const Pack<Bytes> &pack, int index) {
+  Bits bits;
+  __builtin_memcpy(&bits, reinterpret_cast<const char *>(&pack) + (index * sizeof(Bits)),
+                   sizeof(Bits));
+  return bits;
+}
+
+template <class Bits, int Bytes>
+DEVICE void set_element(Pack<Bytes> &pack, int index, Bits bits) {
+  __builtin_memcpy(reinterpret_cast<char *>(&pack) + (index * sizeof(Bits)), &bits, sizeof(Bits));
+}
+
+template <class Bits, int Bytes>
 DEVICE Pack<Bytes> divide_integers(Pack<Bytes> pack, uint32_t divisor, bool is_signed) {
   Bits values[Bytes / sizeof(Bits)];
   __builtin_memcpy(values, &pack, Bytes);
@@ -46,18 +59,19 @@ class Accumulator {
 
   // Adds the packs of ranks from `first_rank`, as far as there are ranks.
   template <int Count>
-  DEVICE void add(const Pack<Bytes> (&packs)[Count], int first_rank) {
+  DEVICE void add(const Pack<Bytes> *packs, int first_rank) {
     if (plan_.operation == OPERATION_SUM) {
-      combine(packs, first_rank, [](Wide sum, Wide value, int) -> Wide { return sum + value; });
+      combine<Count>(packs, first_rank,
+                     [](Wide sum, Wide value, int) -> Wide { return sum + value; });
     } else if (is_extreme()) {
-      combine(packs, first_rank, [flip = key_flip()](Wide least, Wide value, int) {
+      combine<Count>(packs, first_rank, [flip = key_flip()](Wide least, Wide value, int) {
         return bit_cast<Wide>(smaller(bit_cast<Key>(least), to_key(value, flip)));
       });
     } else if (plan_.operation == OPERATION_PRODUCT) {
-      combine(packs, first_rank,
-              [](Wide product, Wide value, int) -> Wide { return product * value; });
+      combine<Count>(packs, first_rank,
+                     [](Wide product, Wide value, int) -> Wide { return product * value; });
     } else {
-      combine(packs, first_rank, [this](Wide sum, Wide value, int rank) -> Wide {
+      combine<Count>(packs, first_rank, [this](Wide sum, Wide value, int rank) -> Wide {
         return sum + (value * factor(rank));
       });
     }
@@ -68,10 +82,10 @@ class Accumulator {
       UNROLLED
       for (Key &value : values_) value = from_key(value, key_flip());
     }
-    Bits narrowed[kCount];
+    Pack<Bytes> pack;
     UNROLLED
-    for (int i = 0; i < kCount; i++) narrowed[i] = Element::narrow(bit_cast<Wide>(values_[i]));
-    const auto pack = bit_cast<Pack<Bytes>>(narrowed);
+    for (int i = 0; i < kCount; i++)
+      set_element(pack, i, Element::narrow(bit_cast<Wide>(values_[i])));
     if constexpr (!Element::kIsFloat) {
       if (plan_.operation == OPERATION_AVERAGE) {
         return divide_integers<Bits>(pack, plan_.rank_count, plan_.is_signed != 0);
@@ -82,16 +96,15 @@ class Accumulator {
 
  private:
   template <int Count, class Combine>
-  DEVICE void combine(const Pack<Bytes> (&packs)[Count], int first_rank, Combine with) {
+  DEVICE void combine(const Pack<Bytes> *packs, int first_rank, Combine with) {
     UNROLLED
     for (int i = 0; i < Count; i++) {
       if (i > 0 && first_rank + i >= plan_.rank_count) break;
-      Bits inputs[kCount];
-      __builtin_memcpy(inputs, &packs[i], Bytes);
       UNROLLED
       for (int j = 0; j < kCount; j++) {
-        values_[j] = bit_cast<Key>(
-            with(bit_cast<Wide>(values_[j]), Element::widen(inputs[j]), first_rank + i));
+        values_[j] =
+            bit_cast<Key>(with(bit_cast<Wide>(values_[j]),
+                               Element::widen(element_of<Bits>(packs[i], j)), first_rank + i));
       }
     }
   }
@@ -119,7 +132,7 @@ class Accumulator {
 
   // A NaN gets the key that never wins.
   static DEVICE Key to_key(Wide value, Key flip) {
-    return value != value ? kOnes : mirror_negative(bit_cast<Key>(value)) ^ flip;
+    return is_nan(value) ? kOnes : mirror_negative(bit_cast<Key>(value)) ^ flip;
   }
 
   static DEVICE Key from_key(Key key, Key flip) { return mirror_negative(key ^ flip); }
@@ -137,44 +150,63 @@ struct Share {
   Index end;
 };
 
-// Keeps Positions x Ranks loads in flight. Several positions need all ranks to fit into one pass.
-template <int Positions, int Ranks, class Sum, class Index, class Load, class Emit>
-DEVICE void fold_in_shape(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
+// One position at a time, with the loads of `Ranks` ranks in flight.
+template <int Ranks, class Sum, class Index, class Load, class Emit>
+DEVICE void fold_many_ranks(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
   ROLLED
-  for (Index first = share.first; first < share.end; first += Positions * share.stride) {
-    if (Positions == 1) sum.reset();
+  for (Index at = share.first; at < share.end; at += share.stride) {
+    sum.reset();
     ROLLED
-    for (int base = 0; base < (Positions == 1 ? rank_count : 1); base += Ranks) {
-      decltype(sum.result()) packs[Positions][Ranks] = {};
-      UNROLLED
-      for (int i = 0; i < Positions * Ranks; i++) {
-        const Index at = first + (i / Ranks * share.stride);
-        const int rank = base + (i % Ranks);
-        if (at < share.end && rank < rank_count) packs[i / Ranks][i % Ranks] = load(at, rank);
-      }
-      UNROLLED
-      for (int i = 0; i < Positions; i++) {
-        const Index at = first + (i * share.stride);
-        if (at >= share.end) break;
-        if (Positions > 1) sum.reset();
-        sum.add(packs[i], base);
-        if (Positions > 1) emit(at, sum.result());
+    for (int base = 0; base < rank_count; base += Ranks) {
+      if constexpr (Ranks == 1) {
+        // A CPU's loads give references, and so its packs are not copied.
+        const auto &pack = load(at, base);
+        sum.template add<1>(&pack, base);
+      } else {
+        decltype(sum.result()) packs[Ranks] = {};
+        UNROLLED
+        for (int i = 0; i < Ranks; i++) {
+          if (base + i < rank_count) packs[i] = load(at, base + i);
+        }
+        sum.template add<Ranks>(packs, base);
       }
     }
-    if (Positions == 1) emit(first, sum.result());
+    emit(at, sum.result());
+  }
+}
+
+// For up to `Ranks` ranks, whose loads for several positions are in flight together.
+template <int Ranks, class Sum, class Index, class Load, class Emit>
+DEVICE void fold_few_ranks(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
+  constexpr int kPositions = kLoadsInFlight / Ranks;
+  ROLLED
+  for (Index first = share.first; first < share.end; first += kPositions * share.stride) {
+    decltype(sum.result()) packs[kPositions][Ranks] = {};
+    UNROLLED
+    for (int i = 0; i < kPositions * Ranks; i++) {
+      const Index at = first + (i / Ranks * share.stride);
+      if (at < share.end && i % Ranks < rank_count)
+        packs[i / Ranks][i % Ranks] = load(at, i % Ranks);
+    }
+    UNROLLED
+    for (int i = 0; i < kPositions; i++) {
+      const Index at = first + (i * share.stride);
+      if (at >= share.end) break;
+      sum.reset();
+      sum.template add<Ranks>(packs[i], 0);
+      emit(at, sum.result());
+    }
   }
 }
 
 // For each position, emit(position, the reduction of load(position, rank) over all ranks).
 template <class Sum, class Index, class Load, class Emit>
 DEVICE void fold(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
-  if constexpr (kLoadsInFlight == 1) {
-    fold_in_shape<1, 1>(sum, rank_count, share, load, emit);
-  } else if (rank_count <= 2) {
-    fold_in_shape<kLoadsInFlight / 2, 2>(sum, rank_count, share, load, emit);
-  } else {
-    fold_in_shape<1, kLoadsInFlight>(sum, rank_count, share, load, emit);
+  if constexpr (kLoadsInFlight > 1) {
+    if (rank_count <= 2) return fold_few_ranks<2>(sum, rank_count, share, load, emit);
+    if (rank_count <= 4) return fold_few_ranks<4>(sum, rank_count, share, load, emit);
   }
+  fold_many_ranks<kLoadsInFlight>(sum, rank_count, share, load, emit);
 }
 
 // For each position, store(position, load(position)), with several loads in flight.

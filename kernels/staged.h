@@ -53,20 +53,31 @@ class Staged {
         bytes_before(plan.bytes, in_user, bytes_before(plan.slot_bytes, in_slot, chunk_bytes_))};
   }
 
+  // With two ranks a result goes back in the slot that its input came in. That takes no more
+  // stores than publishing it, and on a CPU it halves the moves of cache lines between cores.
+  DEVICE bool answers_in_place() const {
+    return self_.plan.rank_count == 2 && self_.plan.one_memory != 0;
+  }
+
+  DEVICE char *input_slot(uint32_t round, int owner, int source) const {
+    return self_.slot(self_.heap_of(owner), self_.layout.scattered_chunks, round, source);
+  }
+
+  DEVICE char *result_slot(uint32_t round, int owner, char *readers_heap) const {
+    if (answers_in_place()) return input_slot(round, owner, 1 - owner);
+    return self_.slot(readers_heap, self_.layout.published_chunks, round, owner);
+  }
+
   // Points the roster at the slots that this round's reduction reads and writes.
   DEVICE void aim_roster(uint32_t round) const {
     const rank_call &call = self_.call;
-    const heap_layout &layout = self_.layout;
     ROLLED
     for (int peer = thread_index(); peer < self_.plan.rank_count; peer += kThreads) {
       const Chunk chunk = chunk_of(round, call.rank);
-      roster_.inputs[peer] =
-          peer == call.rank
-              ? call.send + chunk.in_user
-              : self_.slot(call.heap, layout.scattered_chunks, round, peer) + chunk.in_slot;
+      roster_.inputs[peer] = peer == call.rank ? call.send + chunk.in_user
+                                               : input_slot(round, call.rank, peer) + chunk.in_slot;
       roster_.outputs[1 + peer] =
-          self_.slot(self_.heap_of(peer), layout.published_chunks, round, call.rank) +
-          chunk.in_slot;
+          result_slot(round, call.rank, self_.heap_of(peer)) + chunk.in_slot;
       if (peer == 0) roster_.outputs[0] = call.recv + chunk.in_user;
     }
   }
@@ -80,29 +91,28 @@ class Staged {
                            thread_index() == 0, [&](bool is_own) { return is_own && streams(); });
   }
 
-  // Scatters to and gathers from every peer. A job is one piece of one chunk.
+  // Gathers from and scatters to every peer. A job is one piece of one peer's chunk, and it
+  // gathers first, as the two may use one slot.
   DEVICE void exchange(int step) const {
     const rank_call &call = self_.call;
-    const heap_layout &layout = self_.layout;
     const uint32_t peers = self_.plan.rank_count - 1;
     const uint32_t pieces = (chunk_bytes_ + kPieceBytes - 1) / kPieceBytes;
-    const uint32_t scatter_jobs = step < static_cast<int>(self_.plan.rounds) ? peers * pieces : 0;
-    const uint32_t jobs = scatter_jobs + (step >= 2 ? peers * pieces : 0);
     ROLLED
-    for (uint32_t job = warp_index(); job < jobs; job += kWarps) {
-      const bool scatters = job < scatter_jobs;
-      const uint32_t round = scatters ? step : step - 2;
-      const uint32_t index = scatters ? job : job - scatter_jobs;
-      const int peer = static_cast<int>(index % peers) + (index % peers >= call.rank);
-      const uint32_t start = index / peers * kPieceBytes;
-      const Chunk chunk = chunk_of(round, peer);
-      char *slot = scatters
-                       ? self_.slot(self_.heap_of(peer), layout.scattered_chunks, round, call.rank)
-                       : self_.slot(self_.published(), layout.published_chunks, round, peer);
-      slot += chunk.in_slot + start;
-      const uint64_t at = chunk.in_user + start;
-      copy(scatters ? slot : call.recv + at, scatters ? call.send + at : slot,
-           bytes_before(chunk.bytes, start, kPieceBytes), scatters);
+    for (uint32_t job = warp_index(); job < peers * pieces; job += kWarps) {
+      const int peer = static_cast<int>(job % peers) + (job % peers >= call.rank);
+      const uint32_t start = job / peers * kPieceBytes;
+      const int last_round = smaller(step, static_cast<int>(self_.plan.rounds) - 1);
+      ROLLED
+      for (int round = step >= 2 ? step - 2 : step; round <= last_round; round += 2) {
+        const bool scatters = round == step;
+        const Chunk chunk = chunk_of(round, peer);
+        char *slot = scatters ? input_slot(round, peer, call.rank)
+                              : result_slot(round, peer, self_.published());
+        slot += chunk.in_slot + start;
+        const uint64_t at = chunk.in_user + start;
+        copy(scatters ? slot : call.recv + at, scatters ? call.send + at : slot,
+             bytes_before(chunk.bytes, start, kPieceBytes), scatters);
+      }
     }
   }
 

@@ -108,7 +108,7 @@ class WordsOneShot {
       for (int base = 0; base < self_.plan.rank_count; base += kLoadsInFlight) {
         Payload payloads[kLoadsInFlight] = {};
         if (!receive(slots + (pair * sizeof(WordPair)), base, round, payloads)) return false;
-        sum.add(payloads, base);
+        sum.template add<kLoadsInFlight>(payloads, base);
       }
       const uint64_t at = offset_of_pair(self_.plan, round, pair);
       store_user<Bits>(self_.call.recv + at, bytes_before(self_.plan.bytes, at, kPairPayload),

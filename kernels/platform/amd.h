@@ -4,6 +4,7 @@
 
 #define DEVICE __attribute__((device, always_inline)) inline
 #define RARE DEVICE
+#define PACK_ALIGNMENT
 #define BLOCK_SHARED __attribute__((shared))
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")

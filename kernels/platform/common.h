@@ -13,7 +13,7 @@ namespace {
 
 // Bytes in registers.
 template <int Bytes>
-struct Pack {
+struct PACK_ALIGNMENT Pack {
   uint32_t word[Bytes / 4];
 };
 

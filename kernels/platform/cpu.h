@@ -8,6 +8,7 @@
 
 #define DEVICE __attribute__((always_inline)) inline
 #define RARE __attribute__((cold)) inline
+#define PACK_ALIGNMENT __attribute__((packed))
 #define BLOCK_SHARED
 #define UNROLLED
 #define ROLLED
@@ -80,6 +81,7 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
 }
 
 // Sets the flag. True for the one thread that found it clear.
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
 DEVICE bool claim_first(uint64_t *flag) {
   return __atomic_exchange_n(flag, 1, __ATOMIC_RELAXED) == 0;
 }
@@ -96,10 +98,8 @@ DEVICE void store_words(char *to, WordPair pair) {
 }
 
 template <int Bytes>
-DEVICE Pack<Bytes> load_pack(const char *from, bool /*streaming*/) {
-  Pack<Bytes> pack;
-  __builtin_memcpy(&pack, from, Bytes);
-  return pack;
+DEVICE const Pack<Bytes> &load_pack(const char *from, bool /*streaming*/) {
+  return *reinterpret_cast<const Pack<Bytes> *>(from);
 }
 
 template <int Bytes>
@@ -119,7 +119,7 @@ DEVICE void store_element(char *to, T value) {
   __builtin_memcpy(to, &value, sizeof(T));
 }
 
-DEVICE Pack<kLineBytes> load_line(const char *slot, uint32_t offset) {
+DEVICE const Pack<kLineBytes> &load_line(const char *slot, uint32_t offset) {
   return load_pack<kLineBytes>(slot + offset, false);
 }
 

@@ -4,6 +4,7 @@
 
 #define DEVICE __device__ __forceinline__
 #define RARE __device__ __noinline__
+#define PACK_ALIGNMENT
 #define BLOCK_SHARED __shared__
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")

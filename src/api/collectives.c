@@ -4,9 +4,9 @@
 #include "comm/scaled_sum.h"
 #include "core/log.h"
 
-_Static_assert(ncclSum == (int)OPERATION_SUM && ncclProd == (int)OPERATION_PRODUCT &&
-                   ncclMax == (int)OPERATION_MAX && ncclMin == (int)OPERATION_MIN &&
-                   ncclAvg == (int)OPERATION_AVERAGE,
+_Static_assert(ncclSum == +OPERATION_SUM && ncclProd == +OPERATION_PRODUCT &&
+                   ncclMax == +OPERATION_MAX && ncclMin == +OPERATION_MIN &&
+                   ncclAvg == +OPERATION_AVERAGE,
                "the built-in operators keep their numbers");
 
 static ncclResult_t check_usable(struct ncclComm *comm) {

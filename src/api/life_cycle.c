@@ -64,15 +64,16 @@ API(ncclResult_t, ncclCommInitAll, (ncclComm_t * comms, int ndev, const int *dev
   return prepared != ncclSuccess ? prepared : result;
 }
 
-static ncclResult_t finalize_and_release(struct ncclComm *comm) {
+static ncclResult_t finalize(struct ncclComm *comm) {
+  TRY(comm_acquire(comm, "ncclCommFinalize"));
   const ncclResult_t result = comm_finalize(comm);
   comm_release(comm);
   return result;
 }
 
 API(ncclResult_t, ncclCommFinalize, (ncclComm_t comm)) {
-  TRY(comm_acquire(comm, API_NAME));
-  return group_add_ending(comm, finalize_and_release);
+  TRY(comm_check_handle(comm, API_NAME));
+  return group_add_ending(comm, finalize);
 }
 
 API(ncclResult_t, ncclCommDestroy, (ncclComm_t comm)) {

@@ -49,7 +49,7 @@ struct crew {
 
 // Takes a seat in the crew that is forming under this id, or in a new one. A NULL id forms its own.
 ncclResult_t crew_join(const ncclUniqueId *id, int rank, struct device *device,
-                       const struct seat_options *options, struct seat **seat);
+                       const struct seat_options *options, struct seat **joined);
 // Once all ranks have joined. The id is then free for another communicator.
 void crew_stop_forming(struct crew *crew);
 // The last rank to leave frees the crew, and all its seats.

@@ -1,11 +1,9 @@
 #include "coll/grid.h"
 
-#include <stdlib.h>
-
 #include "core/error.h"
 
 // Half of what fits, which leaves room for a second communicator.
-#define BLOCKS_PER_UNIT (getenv("T_BPU") ? atoi(getenv("T_BPU")) : RESIDENT_BLOCKS_PER_UNIT / 2)
+enum { BLOCKS_PER_UNIT = RESIDENT_BLOCKS_PER_UNIT / 2 };
 
 static bool overlap(const struct unit_set *a, const struct unit_set *b) {
   uint64_t common = 0;
@@ -36,7 +34,11 @@ ncclResult_t grid_find_room(struct task *task) {
                 sharers, units, RESIDENT_BLOCKS_PER_UNIT * units);
   }
   if (BLOCKS_PER_UNIT * units > sharers) task->room = BLOCKS_PER_UNIT * units / sharers;
-  if (getenv("T_ROOM")) task->room = atoi(getenv("T_ROOM"));
+  // Blocks of many processes on one unit slow each other by microseconds, which only a long call
+  // makes up for. The extra block checks the headers.
+  if (task->seat->foreign_sharers > 1 && !task->schedule.plan.streaming) {
+    task->room = (task->room / BLOCKS_PER_UNIT) + 1;
+  }
   return ncclSuccess;
 }
 

@@ -47,7 +47,7 @@ static int gather(struct task **tasks, int count) {
   return size;
 }
 
-static ncclResult_t check_streams_differ(const struct launches *all) {
+static ncclResult_t check_partitions_differ(const struct launches *all) {
   FOR_EACH_LAUNCH(launch, all) {
     for (const struct launch *earlier = all->begin; earlier < launch; earlier++) {
       if (can_share_launch(queue_of(earlier), queue_of(launch))) {
@@ -112,29 +112,44 @@ static ncclResult_t wait_in_stream(const struct launches *all, int step) {
   return ncclSuccess;
 }
 
-static ncclResult_t run(const struct launches *all, int task_count) {
-  const struct task *task = all->begin->tasks[0];
+// A lone rank's input is its result, unless it is scaled.
+static bool only_copies(const struct task *task) {
   const struct plan *plan = &task->schedule.plan;
-  const struct shape *shape = &all->crew->shape;
-  if (shape->rank_count == 1 && plan->operation != OPERATION_SCALED_SUM) {
-    return all->backend->copy(&task->queue, task->recv, task->send, plan->bytes);
-  }
-  if (!shape->on_cpu && !shape->takes_turns) return run_steps(all, 0, plan->steps);
-  // Step 0 never waits, so on its own it sends a CPU rank's data before any header is awaited.
+  return plan->rank_count == 1 && plan->operation != OPERATION_SCALED_SUM;
+}
+
+static ncclResult_t copy(const struct task *task) {
+  return task->queue.device->backend->copy(&task->queue, task->recv, task->send,
+                                           task->schedule.plan.bytes);
+}
+
+// Ranks that share this thread take each step in turn, so none waits for another of them.
+static ncclResult_t run_on_cpu(const struct launches *all, const struct task *first,
+                               int task_count) {
+  if (only_copies(first)) return copy(first);
+  const int steps = first->schedule.plan.steps;
+  // Step 0 never waits, so on its own it sends the data before any header is awaited.
   TRY(run_steps(all, 0, 1));
-  if (shape->on_cpu && task_count == 1) return run_steps(all, 1, plan->steps);
-  for (int step = 1; step < plan->steps; step++) {
-    if (shape->takes_turns) TRY(wait_in_stream(all, step));
+  if (task_count == 1) return run_steps(all, 1, steps);
+  for (int step = 1; step < steps; step++) TRY(run_steps(all, step, step + 1));
+  return ncclSuccess;
+}
+
+static ncclResult_t queue_kernels(const struct launches *all, const struct task *first) {
+  if (only_copies(first)) return copy(first);
+  const int steps = first->schedule.plan.steps;
+  if (!all->crew->shape.takes_turns) return run_steps(all, 0, steps);
+  for (int step = 0; step < steps; step++) {
+    if (step > 0) TRY(wait_in_stream(all, step));
     TRY(run_steps(all, step, step + 1));
   }
   return ncclSuccess;
 }
 
-static ncclResult_t start(const struct launches *all, int task_count) {
-  if (!all->backend->streams) return run(all, task_count);
-  TRY(check_streams_differ(all));
+static ncclResult_t queue_on_gpu(const struct launches *all, const struct task *first) {
+  TRY(check_partitions_differ(all));
   FOR_EACH_LAUNCH(launch, all) TRY(await_inputs(launch));
-  TRY(run(all, task_count));
+  TRY(queue_kernels(all, first));
   FOR_EACH_LAUNCH(launch, all) TRY(release_outputs(all->backend, launch));
   return ncclSuccess;
 }
@@ -157,19 +172,22 @@ ncclResult_t tasks_launch(struct task **tasks, int count) {
     for (int i = 0; i < count; i++) tasks[i]->seat->was_refused = true;
     return ncclSuccess;
   }
+  // Most calls need one launch, and then nothing is allocated.
   struct launch only;
-  struct launches all = {tasks[0]->seat->crew, tasks[0]->queue.device->backend, &only, &only};
-  for (int done = 0; done < count; done += all.end++->count) {
-    const int size = gather(tasks + done, count - done);
-    if (done == 0 && size < count) {
-      all.begin = all.end = malloc((1 + count - size) * sizeof *all.begin);
-      if (!all.begin) return FAIL_NO_MEMORY();
-    }
-    all.end->tasks = tasks + done;
-    all.end->count = size;
-    arguments_fill(&all.end->kernel, tasks + done, size);
-  }
-  const ncclResult_t result = start(&all, count);
-  if (all.begin != &only) free(all.begin);
+  const int most = 1 + count - gather(tasks, count);
+  struct launch *storage = most > 1 ? malloc(most * sizeof *storage) : &only;
+  if (!storage) return FAIL_NO_MEMORY();
+  struct launches all = {tasks[0]->seat->crew, tasks[0]->queue.device->backend, storage, storage};
+  int done = 0;
+  do {
+    struct launch *launch = all.end++;
+    launch->tasks = tasks + done;
+    launch->count = most > 1 ? gather(launch->tasks, count - done) : count;
+    arguments_fill(&launch->kernel, launch->tasks, launch->count);
+    done += launch->count;
+  } while (done < count && all.end - all.begin < most);
+  const ncclResult_t result =
+      all.backend->streams ? queue_on_gpu(&all, tasks[0]) : run_on_cpu(&all, tasks[0], count);
+  if (most > 1) free(storage);
   return result;
 }

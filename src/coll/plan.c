@@ -1,11 +1,8 @@
 #include "coll/plan.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/config.h"
-
-#define TUNE(name, fallback) (getenv(name) ? strtoull(getenv(name), NULL, 0) : (uint64_t)(fallback))
 
 enum {
   KIB = 1 << 10,
@@ -13,6 +10,8 @@ enum {
   GPU_PACK_BYTES = 16,
   CPU_PACK_BYTES = 256,
   PAIR_PAYLOAD_BYTES = 8,
+  BLOCK_PASS_BYTES = BLOCK_THREADS * GPU_PACK_BYTES,
+  LEAST_ROUND_BYTES = 64 * KIB,
   DIRECT_STEPS = 3,
 };
 
@@ -47,9 +46,9 @@ static struct limits find_limits(const struct shape *shape, const struct heap_la
   if (shape->takes_turns) {
     return (struct limits){words_capacity(layout), one_round, one_round, one_round + 1};
   }
-  if (shape->on_cpu) {
-    return (struct limits){32, 2 * KIB / ranks, 2 * KIB, 2 * KIB};
-  }
+  // A core polls line by line, which pays only for a few of them.
+  if (shape->on_cpu)
+    return (struct limits){.words = 32, .one_shot = 256, .two_shot = 256, .direct = 257};
   // In a one-shot algorithm every rank reads what every other sent. Up to a few MiB in all, that
   // costs less than a second exchange.
   const uint64_t break_even = UINT64_C(4) * MIB / (ranks * ranks);
@@ -103,8 +102,9 @@ static uint32_t staging_capacity(const struct shape *shape, const struct heap_la
   const uint32_t stride = layout->scattered_chunks.stride;
   if (shape->on_cpu || shape->takes_turns || !shape->one_memory) return stride;
   const uint64_t slots = (uint64_t)BANKS * shape->rank_count * shape->rank_count;
-  const uint64_t fitting = TUNE("T_STAGING", shape->cache_bytes / 3) / slots / (4 * KIB);
-  return (uint32_t)least(stride, (fitting > 0 ? fitting : 1) * 4 * KIB);
+  const uint64_t fitting = shape->cache_bytes * 2 / 5 / slots / BLOCK_PASS_BYTES;
+  const uint64_t fewest = divide_up(LEAST_ROUND_BYTES / BLOCK_PASS_BYTES, shape->rank_count);
+  return (uint32_t)least(stride, (fitting > fewest ? fitting : fewest) * BLOCK_PASS_BYTES);
 }
 
 static uint64_t reciprocal_bits(int ranks, ncclDataType_t type) {
@@ -126,24 +126,21 @@ static uint64_t plan_steps(const struct shape *shape, const struct heap_layout *
   const uint32_t header_checkers = 1;
   if (plan->algorithm == ALGORITHM_WORDS) {
     cut_into_rounds(plan, 1, words_capacity(layout), PAIR_PAYLOAD_BYTES, true);
-    plan->steps = plan->rounds + 1;
-    return divide_up(plan->slot_bytes, TUNE("T_WORDS_BLOCK", BLOCK_THREADS * PAIR_PAYLOAD_BYTES)) +
-           header_checkers;
+    plan->steps = (int)plan->rounds + 1;
+    return divide_up(plan->slot_bytes, BLOCK_THREADS * PAIR_PAYLOAD_BYTES) + header_checkers;
   }
   if (plan->algorithm == ALGORITHM_STAGED) {
     cut_into_rounds(plan, ranks, staging_capacity(shape, layout),
                     shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES, false);
     const bool surely_direct = plan->tries_direct && shape->one_address_space;
-    plan->steps = surely_direct ? DIRECT_STEPS : plan->rounds + 3;
-    return divide_up(plan->slot_bytes, TUNE("T_STAGED_BLOCK", 4096));
+    plan->steps = surely_direct ? DIRECT_STEPS : (int)plan->rounds + 3;
+    return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
   }
   const bool two_shot = plan->algorithm == ALGORITHM_LINES_TWO_SHOT;
   const uint32_t slices = two_shot ? ranks : 1;
   cut_into_rounds(plan, slices, lines_capacity(layout), GPU_PACK_BYTES, true);
-  plan->steps = ((two_shot ? 2 : 1) * plan->rounds) + 1 + plan->tries_direct;
-  return divide_up((uint64_t)plan->slot_bytes * slices,
-                   TUNE("T_LINES_BLOCK", BLOCK_THREADS * GPU_PACK_BYTES / 4 * 3)) +
-         header_checkers;
+  plan->steps = ((two_shot ? 2 : 1) * (int)plan->rounds) + 1 + plan->tries_direct;
+  return divide_up((uint64_t)plan->slot_bytes * slices, BLOCK_PASS_BYTES / 4 * 3) + header_checkers;
 }
 
 void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
@@ -170,10 +167,10 @@ void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
       .streaming = 2 * bytes * ranks > shape->cache_bytes / 2};
   schedule->useful_blocks =
       (int)least(plan_steps(shape, &scratch->layout, &schedule->plan), MAX_BLOCKS);
-  schedule->useful_direct_blocks = (int)least(
-      divide_up(schedule->plan.direct_slice_bytes,
-                TUNE("T_BULK_BLOCK", BLOCK_THREADS * GPU_PACK_BYTES * (ranks == 2 ? 2 : 1))),
-      MAX_BLOCKS);
+  // With two ranks, a thread needs two packs to have enough loads in flight.
+  const uint64_t passes = divide_up(schedule->plan.direct_slice_bytes, BLOCK_PASS_BYTES);
+  schedule->useful_direct_blocks =
+      (int)least(ranks == 2 ? divide_up(passes, 2) : passes, MAX_BLOCKS);
   static const int families[] = {[ALGORITHM_WORDS] = FAMILY_words,
                                  [ALGORITHM_LINES_ONE_SHOT] = FAMILY_lines,
                                  [ALGORITHM_LINES_TWO_SHOT] = FAMILY_lines,

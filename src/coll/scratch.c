@@ -12,7 +12,7 @@ struct bank_sizes {
 };
 
 static const struct bank_sizes gpu_banks = {MIB, 4 * MIB, 8 * MIB, 4 * KIB};
-static const struct bank_sizes cpu_banks = {4 * KIB, 64 * KIB, 256 * KIB, KIB};
+static const struct bank_sizes cpu_banks = {16 * KIB, 256 * KIB, MIB, KIB};
 // A lone rank goes direct, or copies.
 static const struct bank_sizes lone_banks = {0, 0, 0, 4 * KIB};
 

@@ -25,7 +25,7 @@ struct init {
 };
 
 // Writes the handle, which init_end takes back if the init fails.
-ncclResult_t init_prepare(const struct init_request *request, struct init **init);
+ncclResult_t init_prepare(const struct init_request *request, struct init **prepared);
 // Waits for the other ranks, and sets the result.
 void init_run(struct init *init);
 // In place of init_run: makes the other ranks fail rather than wait.

@@ -83,14 +83,16 @@ enum memory_use {
 struct memory_operations {
   ncclResult_t (*allocate)(const struct device *device, size_t bytes, enum memory_use use,
                            struct mapping *mapping);
-  // For what `allocate` and `import` gave. With MAPPING_BY_IPC it waits for the device's kernels.
+  // For what `allocate` and `import_ticket` gave. With MAPPING_BY_IPC it waits for the device's
+  // kernels.
   void (*release)(const struct device *device, const struct mapping *mapping);
   // Finds the user's allocation that holds an address. False if it cannot be shared.
   bool (*find)(const struct device *device, const void *address, struct mapping *mapping);
   // The caller closes the ticket's descriptor.
-  bool (*export)(const struct device *device, const struct mapping *mapping, struct ticket *ticket);
-  ncclResult_t (*import)(const struct device *device, const struct ticket *ticket,
-                         struct mapping *mapping);
+  bool (*export_ticket)(const struct device *device, const struct mapping *mapping,
+                        struct ticket *ticket);
+  ncclResult_t (*import_ticket)(const struct device *device, const struct ticket *ticket,
+                                struct mapping *mapping);
   // Lets another device of this process reach a mapping of `owner`.
   bool (*grant)(const struct device *device, const struct device *owner,
                 const struct mapping *mapping);

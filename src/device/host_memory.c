@@ -48,16 +48,16 @@ static bool find(const struct device *device, const void *address, struct mappin
   return false;
 }
 
-static bool export(const struct device *device, const struct mapping *mapping,
-                   struct ticket *ticket) {
+static bool export_ticket(const struct device *device, const struct mapping *mapping,
+                          struct ticket *ticket) {
   (void)device;
   *ticket = (struct ticket){.bytes = mapping->bytes,
                             .descriptor = fcntl((int)mapping->handle, F_DUPFD_CLOEXEC, 0)};
   return ticket->descriptor >= 0;
 }
 
-static ncclResult_t import(const struct device *device, const struct ticket *ticket,
-                           struct mapping *mapping) {
+static ncclResult_t import_ticket(const struct device *device, const struct ticket *ticket,
+                                  struct mapping *mapping) {
   (void)device;
   return map(ticket->descriptor, ticket->bytes, mapping);
 }
@@ -86,5 +86,5 @@ static void unpin(const struct device *device, void *host) {
   (void)host;
 }
 
-const struct memory_operations host_memory = {allocate, release, find, export, import,
+const struct memory_operations host_memory = {allocate, release, find, export_ticket, import_ticket,
                                               grant,    upload,  pin,  unpin};

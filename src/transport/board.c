@@ -63,7 +63,7 @@ static void look_for_deaths(void *context) {
 
 static ncclResult_t map(struct shared_board *board, const struct ticket *ticket) {
   if (!ticket) return host_memory.allocate(NULL, BOARD_BYTES, MEMORY_FOR_SCRATCH, &board->mapping);
-  const ncclResult_t result = host_memory.import(NULL, ticket, &board->mapping);
+  const ncclResult_t result = host_memory.import_ticket(NULL, ticket, &board->mapping);
   if (result == ncclSuccess) {
     board->mapping.handle = ticket->descriptor;
   } else {

@@ -37,7 +37,7 @@ static bool offer_to_peers(const struct site *site, struct export *export) {
   const struct device *device = export->memory.device;
   struct parcel offer =
       PARCEL(.kind = PARCEL_OFFER, .sender = site->process, .number = export->number);
-  if (!device->backend->memory->export(device, &export->memory.mapping, &offer.ticket))
+  if (!device->backend->memory->export_ticket(device, &export->memory.mapping, &offer.ticket))
     return false;
   int connections[MAX_RANKS];
   const int processes = site->process_count;

@@ -48,13 +48,14 @@ bool heaps_export(const struct heaps *heaps, uint64_t arena, struct ticket *tick
   if (arena >= (uint64_t)heaps->site->rank_count) return false;
   const struct site_rank *owner = &heaps->site->ranks[arena];
   return owner->device && (uint64_t)owner->first_on_device == arena &&
-         owner->device->backend->memory->export(owner->device, &heaps->arenas[arena], ticket);
+         owner->device->backend->memory->export_ticket(owner->device, &heaps->arenas[arena],
+                                                       ticket);
 }
 
 ncclResult_t heaps_import(struct heaps *heaps, int arena, const struct ticket *ticket) {
   const struct device *device = device_for(heaps->site, arena);
   const ncclResult_t result =
-      device->backend->memory->import(device, ticket, &heaps->arenas[arena]);
+      device->backend->memory->import_ticket(device, ticket, &heaps->arenas[arena]);
   if (result != ncclSuccess) {
     return FAIL(result,
                 "cannot map the memory of rank %d: %s. Ranks that cannot map each other, such as "

@@ -28,7 +28,8 @@ uint64_t imports_accept(struct import **imports, const struct site *site,
   struct import *import = malloc(sizeof *import);
   if (!import) return 0;
   *import = (struct import){*imports, offer->sender, offer->number, device, .retracted_at = 0};
-  if (device->backend->memory->import(device, &offer->ticket, &import->mapping) != ncclSuccess) {
+  if (device->backend->memory->import_ticket(device, &offer->ticket, &import->mapping) !=
+      ncclSuccess) {
     free(import);
     return 0;
   }

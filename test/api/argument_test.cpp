@@ -167,6 +167,28 @@ JOB_TEST(Usage, CallAfterFinalize, Threads(1)) {
   batch.Check();
 }
 
+// Rank 1's kernel would be queued behind rank 0's, which waits for it.
+JOB_TEST(Usage, UngroupedCallsOnOneStream, Grouped(2, Streams::kShared)) {
+  driver.AllowWarnings();
+  const Comm comm(driver);
+  Batch batch(driver, Sums({kCount}));
+  MUST(batch.IssueFor(driver.ranks()[0], comm, 0));
+  EXPECT_ERROR(batch.IssueFor(driver.ranks()[1], comm, 0), ncclInvalidUsage, "one group");
+  EXPECT_TRUE(driver.Drain());
+  EXPECT_NE(comm.AsyncError(), ncclSuccess);
+  batch.Disregard(0);
+  batch.Check();
+}
+
+JOB_TEST(Usage, UngroupedCallsOnSeparateStreams, Only(Needs::kGpu, Grouped(2))) {
+  const Comm comm(driver);
+  Batch batch(driver, SmallToLarge());
+  for (size_t call = 0; call < batch.size(); call++) {
+    driver.ForEachRank([&](const Rank &rank) { MUST(batch.IssueFor(rank, comm, call)); });
+  }
+  batch.Check();
+}
+
 JOB_TEST(Usage, FailedCallMakesItsGroupStartNothing, Grouped(2), Processes(2)) {
   driver.AllowWarnings();
   const Comm comm(driver);

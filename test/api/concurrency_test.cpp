@@ -7,7 +7,8 @@
 namespace {
 
 Placements EveryWayToShareADevice() {
-  Placements placements = {MixedThreads(), MixedGrouped(), Processes(2, Streams::kNull)};
+  Placements placements = {MixedThreads(), MixedGrouped(), Processes(2, Streams::kNull),
+                           Threads(3, Streams::kNull)};
   for (const int ranks : {2, 3, 8, 16}) {
     for (const Streams streams : {Streams::kPlain, Streams::kGreenContexts, Streams::kGreenStreams,
                                   Streams::kOverlapping}) {

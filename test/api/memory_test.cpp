@@ -81,6 +81,18 @@ JOB_TEST(Allocators, OneAllocationServesCommunicatorsMadeBeforeAndAfter, Process
   batch.Check();
 }
 
+// The late rank must still find the others' buffers mapped.
+JOB_TEST(Allocators, DeregisteredWhileTheCallIsQueued, Only(Needs::kGpu, Processes(3))) {
+  const Comm comm(driver, kDirect);
+  Batch batch(driver, Sums({300007}), Memory::kVirtualExportable);
+  void *handle = batch.Register(comm, driver.ranks()[0], 0);
+  driver.Barrier();
+  if (driver.drives(1)) SleepMicroseconds(400000);
+  batch.IssueAll(comm);
+  MUST(ncclCommDeregister(comm.first(), handle));
+  batch.Check();
+}
+
 JOB_TEST(Allocators, MemAllocWorksInAnOpenGroup, Grouped(2)) {
   const Comm comm(driver);
   std::optional<Batch> batch;

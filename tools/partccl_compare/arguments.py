@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from .matrix import KIB, MIB, PEER_SETTINGS, ROWS, TYPES_NOT_IN_MPI, Placement
+from .matrix import KIB, MIB, PEER_SETTINGS, ROWS, TYPES_NOT_IN_MPI, USUAL_PEER_SETTINGS, Placement
 
 _TYPES = ("int8", "uint8", "int32", "uint32", "int64", "uint64", "float", "double")
 _DESCRIPTION = """Times PartCCL's all-reduce beside NCCL at its best settings on one NVIDIA GPU, and
@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         ("--rows", _names_from(ROWS), ",".join(ROWS), "where the ranks run"),
         ("--ranks", _rank_counts, "2,8", "numbers of ranks; the cpu row always has 2"),
         ("--types", _names_from(_TYPES + TYPES_NOT_IN_MPI), "float,bfloat16", "element types"),
-        ("--peer-settings", _names_from(PEER_SETTINGS), ",".join(PEER_SETTINGS), "those to try"),
+        ("--peer-settings", _names_from(PEER_SETTINGS), ",".join(USUAL_PEER_SETTINGS), "to try"),
     ):
         add(flag, type=parse, default=default, metavar="LIST", help=f"{meaning} ({default})")
     add("--max-bytes", type=_size, default="256M", metavar="SIZE", help="the largest size (256M)")

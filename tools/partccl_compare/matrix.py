@@ -39,7 +39,7 @@ ROWS = {
     )
 }
 
-# A graph of 200 calls of 2 us outlasts the time that 16 threads need to queue the next one.
+# Starting the replays of 8 ranks takes about 100 us, which 1,000 calls make small.
 _GRAPH_TIMING = ("-n", "1000", "--max-batch-ms", "10", "--graph-max-bytes", "8M")
 TIMING_FLAGS = {
     Placement.GREEN: _GRAPH_TIMING,
@@ -48,16 +48,20 @@ TIMING_FLAGS = {
     Placement.CPU: ("-n", "5000", "--max-batch-ms", "20", "-w", "3"),
 }
 
-PEER_SETTINGS = ("default", "max", "fixed")
+USUAL_PEER_SETTINGS = ("default", "max", "fixed")
+# "unordered" gives up the ordering of replays against direct calls, which the others keep.
+PEER_SETTINGS = (*USUAL_PEER_SETTINGS, "unordered")
 
 
 def peer_environment(setting: str, ranks: int) -> Mapping[str, str]:
     """The variables behind one of PEER_SETTINGS."""
     blocks = str(max(1, 128 // ranks))
+    fixed = {"NCCL_MIN_CTAS": blocks, "NCCL_MAX_CTAS": blocks, "NCCL_CGA_CLUSTER_SIZE": "0"}
     environments: dict[str, dict[str, str]] = {
         "default": {},
         "max": {"NCCL_MAX_CTAS": blocks},
-        "fixed": {"NCCL_MIN_CTAS": blocks, "NCCL_MAX_CTAS": blocks, "NCCL_CGA_CLUSTER_SIZE": "0"},
+        "fixed": fixed,
+        "unordered": {**fixed, "NCCL_GRAPH_MIXING_SUPPORT": "0"},
     }
     return environments[setting]
 

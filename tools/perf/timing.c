@@ -6,7 +6,7 @@
 
 #include "fatal.h"
 
-enum { FEWEST_ITERATIONS = 2, MAX_PROBES = 3 };
+enum { FEWEST_ITERATIONS = 2, MAX_PROBES = 3, GRAPH_PROBE_ITERATIONS = 50 };
 
 double seconds_now(void) {
   struct timespec now;
@@ -98,6 +98,14 @@ static int affordable_iterations(const struct worker *worker, const struct trial
     affordable = fmax(affordable, fitting);
     // This is too slow for a hiccup, and too dear to repeat.
     if (fitting < 0.5) break;
+  }
+  if (trial->in_graph && affordable >= GRAPH_PROBE_ITERATIONS && affordable < options->iterations) {
+    // The host's time to launch a call, which bounded the probes above, does not count in a graph.
+    launch_capture(worker, trial, GRAPH_PROBE_ITERATIONS);
+    const double seconds =
+        run_batch(worker, trial, GRAPH_PROBE_ITERATIONS, AVERAGE_SLOWEST).call_seconds;
+    launch_discard_graphs(worker);
+    affordable = fmax(affordable, options->max_batch_ms * 1e-3 / (seconds * calls_an_iteration));
   }
   return (int)fmin(affordable, options->iterations);
 }

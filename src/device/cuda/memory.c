@@ -6,7 +6,7 @@
 _Static_assert(sizeof(CUipcMemHandle) == IPC_HANDLE_BYTES, "a ticket holds an IPC handle");
 
 static CUresult allow_access(const struct device *device, CUdeviceptr base, size_t bytes) {
-  const CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal},
+  const CUmemAccessDesc access = {{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal},
                                   CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   return cuda.cuMemSetAccess(base, bytes, &access, 1);
 }
@@ -54,7 +54,7 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   const CUmemAllocationProp properties = {
       .type = CU_MEM_ALLOCATION_TYPE_PINNED,
       .requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-      .location = {CU_MEM_LOCATION_TYPE_DEVICE, device->ordinal}};
+      .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal}};
   size_t granule = 1;
   TRY(CU(cuMemGetAllocationGranularity, &granule, &properties,
          CU_MEM_ALLOC_GRANULARITY_RECOMMENDED));
@@ -90,8 +90,8 @@ static bool find(const struct device *device, const void *address, struct mappin
   return true;
 }
 
-static bool export(const struct device *device, const struct mapping *mapping,
-                   struct ticket *ticket) {
+static bool export_ticket(const struct device *device, const struct mapping *mapping,
+                          struct ticket *ticket) {
   IN_CONTEXT(device->context);
   *ticket = (struct ticket){.bytes = mapping->bytes, .descriptor = -1};
   if (mapping->kind == MAPPING_PLAIN) {
@@ -108,8 +108,8 @@ static bool export(const struct device *device, const struct mapping *mapping,
   return error == CUDA_SUCCESS;
 }
 
-static ncclResult_t import(const struct device *device, const struct ticket *ticket,
-                           struct mapping *mapping) {
+static ncclResult_t import_ticket(const struct device *device, const struct ticket *ticket,
+                                  struct mapping *mapping) {
   IN_CONTEXT(device->context);
   if (ticket->descriptor >= 0) {
     CUmemGenericAllocationHandle handle = 0;
@@ -160,5 +160,5 @@ static ncclResult_t pin(const struct device *device, void *host, size_t bytes, v
   return result;
 }
 
-const struct memory_operations cuda_memory = {allocate, release, find, export, import,
+const struct memory_operations cuda_memory = {allocate, release, find, export_ticket, import_ticket,
                                               grant,    upload,  pin,  unpin};

@@ -24,7 +24,7 @@ static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green
 // Under a process-wide mask HIP leaves a stream's mask unwritten, so `units` starts as the
 // device's.
 static ncclResult_t read_unit_mask(hipStream_t stream, struct unit_set *units) {
-  uint32_t words[sizeof units->mask / sizeof(uint32_t)];
+  uint32_t words[SURVEY_UNITS / 32];
   memcpy(words, units->mask, sizeof words);
   TRY(HIP(hipExtStreamGetCUMask, stream, sizeof words / sizeof *words, words));
   memcpy(units->mask, words, sizeof words);

@@ -40,8 +40,8 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   return result;
 }
 
-static bool export(const struct device *device, const struct mapping *mapping,
-                   struct ticket *ticket) {
+static bool export_ticket(const struct device *device, const struct mapping *mapping,
+                          struct ticket *ticket) {
   ON_DEVICE(device);
   hipIpcMemHandle_t ipc = {0};
   const hipError_t error = hip_quietly(hip.hipIpcGetMemHandle(&ipc, mapping->base));
@@ -57,11 +57,11 @@ static bool find(const struct device *device, const void *address, struct mappin
   struct ticket probe;
   return hip_quietly(hip.hipMemGetAddressRange((void **)&mapping->base, &mapping->bytes,
                                                (void *)address)) == hipSuccess &&
-         export(device, mapping, &probe);
+         export_ticket(device, mapping, &probe);
 }
 
-static ncclResult_t import(const struct device *device, const struct ticket *ticket,
-                           struct mapping *mapping) {
+static ncclResult_t import_ticket(const struct device *device, const struct ticket *ticket,
+                                  struct mapping *mapping) {
   ON_DEVICE(device);
   hipIpcMemHandle_t ipc;
   void *base = NULL;
@@ -99,5 +99,5 @@ static ncclResult_t pin(const struct device *device, void *host, size_t bytes, v
   return result;
 }
 
-const struct memory_operations hip_memory = {allocate, release, find, export, import,
+const struct memory_operations hip_memory = {allocate, release, find, export_ticket, import_ticket,
                                              grant,    upload,  pin,  unpin};
