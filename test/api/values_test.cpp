@@ -78,7 +78,7 @@ JOB_TEST(Range, AverageOfTwoInEveryType, Grouped(8)) {
   RunOnEveryPath(driver, calls);
 }
 
-JOB_TEST(Shapes, FewElements, Grouped(7), Threads(3), Processes(3)) {
+JOB_TEST(Shapes, FewElements, Grouped(2), Grouped(7), Grouped(8), Threads(3), Processes(3)) {
   Calls calls;
   for (const ncclDataType_t type : {ncclInt8, ncclBfloat16, ncclFloat32, ncclFloat64}) {
     for (size_t count = 0; count <= driver.Effort(130, 130, 17); count++) {
@@ -88,7 +88,8 @@ JOB_TEST(Shapes, FewElements, Grouped(7), Threads(3), Processes(3)) {
   RunOnEveryPath(driver, calls);
 }
 
-JOB_TEST(Shapes, OffsetsThatDifferBetweenRanks, Typical()) {
+JOB_TEST(Shapes, OffsetsThatDifferBetweenRanks, Grouped(2), Threads(3), Grouped(3), Grouped(8),
+         Processes(3), MixedThreads()) {
   Calls calls;
   for (const ncclDataType_t type : {ncclUint8, ncclFloat16, ncclFloat32, ncclInt64}) {
     for (const size_t count : {1, 30, 4097, 66001}) {
