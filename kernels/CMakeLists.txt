@@ -45,7 +45,7 @@ if(PARTCCL_HAVE_CUDA)
   list(GET PARTCCL_CUDA_ARCHITECTURES -1 sm)
   list(APPEND targets -gencode=arch=compute_${sm},code=compute_${sm})
   partccl_add_gpu_kernels(cuda ${CUDAToolkit_NVCC_EXECUTABLE} -x cu --fatbin --fmad=false
-    --threads 0 -ccbin ${CMAKE_CXX_COMPILER} ${targets})
+    -Xfatbin=-compress-all --threads 0 -ccbin ${CMAKE_CXX_COMPILER} ${targets})
 endif()
 
 if(PARTCCL_HAVE_HIP)

@@ -72,12 +72,13 @@ DEVICE void dispatch(const launch_args &args, int call_index) {
   const launch_head &head = args.head;
   if constexpr (kLanes > 1 && kIsUsualElement<Element>) {
     if (LIKELY(head.is_usual && (!kPartitionsShareMemory || head.plan.one_memory != 0))) {
+      using Usual = InUsualCall<Element>;
       if (head.plan.rank_count == 2) {
-        all_reduce<Family, Element>(as_usual<Family, 2>(head), args, call_index, roster);
+        all_reduce<Family, Usual>(as_usual<Family, 2>(head), args, call_index, roster);
       } else if (head.plan.rank_count == 8) {
-        all_reduce<Family, Element>(as_usual<Family, 8>(head), args, call_index, roster);
+        all_reduce<Family, Usual>(as_usual<Family, 8>(head), args, call_index, roster);
       } else {
-        all_reduce<Family, Element>(as_usual<Family, 0>(head), args, call_index, roster);
+        all_reduce<Family, Usual>(as_usual<Family, 0>(head), args, call_index, roster);
       }
       return;
     }

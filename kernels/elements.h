@@ -174,6 +174,14 @@ template <class Element>
 constexpr bool kIsUsualElement =
     Element::kIsFloat && (Element::kBytes == 2 || Element::kBytes == 4);
 
+// Marks the copies of the code that run only sums of those.
+template <class Element>
+struct InUsualCall : Element {};
+template <class Element>
+constexpr bool kIsInUsualCall = false;
+template <class Element>
+constexpr bool kIsInUsualCall<InUsualCall<Element>> = true;
+
 }  // namespace
 
 #endif

@@ -45,6 +45,8 @@ class Accumulator {
   static constexpr Key kOnes = static_cast<Key>(~Key{0});
 
  public:
+  static constexpr bool kIsUsual = kIsInUsualCall<Element>;
+
   // `scalars` holds each rank's factor in a scaled sum.
   DEVICE Accumulator(const plan &plan, const uint64_t *scalars) : plan_(plan), scalars_(scalars) {}
 
@@ -60,7 +62,7 @@ class Accumulator {
   // Adds the packs of ranks from `first_rank`, as far as there are ranks.
   template <int Count>
   DEVICE void add(const Pack<Bytes> *packs, int first_rank) {
-    if (plan_.operation == OPERATION_SUM) {
+    if (kIsUsual || plan_.operation == OPERATION_SUM) {
       combine<Count>(packs, first_rank,
                      [](Wide sum, Wide value, int) -> Wide { return sum + value; });
     } else if (is_extreme()) {
@@ -199,14 +201,56 @@ DEVICE void fold_few_ranks(Sum sum, int rank_count, Share<Index> share, Load loa
   }
 }
 
+// Keeps several loads in flight with one copy of the arithmetic, through which the packs file.
+// Unrolled for every operator and type, it would make the build ten times as long.
+template <class Sum, class Index, class Load, class Emit>
+DEVICE void fold_in_file(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
+  // More would not fit into the registers.
+  constexpr int kFile = kLoadsInFlight / 2;
+  struct Cursor {
+    Index at;
+    int rank;
+  };
+  const auto next = [&](Cursor cursor) {
+    return cursor.rank + 1 < rank_count ? Cursor{cursor.at, cursor.rank + 1}
+                                        : Cursor{cursor.at + share.stride, 0};
+  };
+  sum.reset();
+  ROLLED
+  for (Cursor used = {share.first, 0}; used.at < share.end;) {
+    decltype(sum.result()) packs[kFile] = {};
+    Cursor loaded = used;
+    UNROLLED
+    for (auto &pack : packs) {
+      if (loaded.at < share.end) pack = load(loaded.at, loaded.rank);
+      loaded = next(loaded);
+    }
+    ROLLED
+    for (int i = 0; i < kFile && used.at < share.end; i++, used = next(used)) {
+      sum.template add<1>(packs, used.rank);
+      UNROLLED
+      for (int j = 1; j < kFile; j++) packs[j - 1] = packs[j];
+      if (used.rank + 1 < rank_count) continue;
+      emit(used.at, sum.result());
+      sum.reset();
+    }
+  }
+}
+
 // For each position, emit(position, the reduction of load(position, rank) over all ranks).
 template <class Sum, class Index, class Load, class Emit>
 DEVICE void fold(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
-  if constexpr (kLoadsInFlight > 1) {
-    if (rank_count <= 2) return fold_few_ranks<2>(sum, rank_count, share, load, emit);
-    if (rank_count <= 4) return fold_few_ranks<4>(sum, rank_count, share, load, emit);
+  if constexpr (kLoadsInFlight == 1) {
+    fold_many_ranks<1>(sum, rank_count, share, load, emit);
+  } else if constexpr (!Sum::kIsUsual) {
+    fold_in_file(sum, rank_count, share, load, emit);
+  } else if (rank_count <= 2) {
+    fold_few_ranks<2>(sum, rank_count, share, load, emit);
+  } else if (rank_count <= 4) {
+    fold_few_ranks<4>(sum, rank_count, share, load, emit);
+  } else {
+    fold_many_ranks<kLoadsInFlight>(sum, rank_count, share, load, emit);
   }
-  fold_many_ranks<kLoadsInFlight>(sum, rank_count, share, load, emit);
 }
 
 // For each position, store(position, load(position)), with several loads in flight.

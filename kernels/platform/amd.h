@@ -165,14 +165,16 @@ DEVICE void store_line(char *slot, uint32_t offset, Pack<16> part) {
 
 template <int Bytes>
 struct Unaligned {
-  typedef uint32_t Words __attribute__((ext_vector_type(Bytes / 4), aligned(1)));
+  typedef uint32_t Aligned __attribute__((ext_vector_type(Bytes / 4)));
+  typedef Aligned Words __attribute__((aligned(1)));
 };
 
 // Scratch is uncached, so it cannot be pushed out and `streaming` has no use.
 template <int Bytes>
 DEVICE Pack<Bytes> load_pack(const char *from, bool /*streaming*/) {
   using Words = typename Unaligned<Bytes>::Words;
-  const Words words = *(const __attribute__((address_space(1))) Words *)from;
+  const typename Unaligned<Bytes>::Aligned words =
+      *(const __attribute__((address_space(1))) Words *)from;
   return bit_cast<Pack<Bytes>>(words);
 }
 

@@ -167,27 +167,42 @@ static bool all_agree(struct task *const *tasks, int count) {
   return true;
 }
 
+static void describe(struct launch *launch, struct task **tasks, int count) {
+  launch->tasks = tasks;
+  launch->count = count;
+  arguments_fill(&launch->kernel, tasks, count);
+}
+
+static ncclResult_t start(struct launch *launches, int launch_count, int task_count) {
+  const struct task *first = launches->tasks[0];
+  const struct launches all = {first->seat->crew, first->queue.device->backend, launches,
+                               launches + launch_count};
+  return all.backend->streams ? queue_on_gpu(&all, first) : run_on_cpu(&all, first, task_count);
+}
+
+static ncclResult_t start_several(struct task **tasks, int count) {
+  struct launch *launches = malloc(count * sizeof *launches);
+  if (!launches) return FAIL_NO_MEMORY();
+  int launch_count = 0;
+  int done = 0;
+  do {
+    const int size = gather(tasks + done, count - done);
+    describe(&launches[launch_count++], tasks + done, size);
+    done += size;
+  } while (done < count);
+  const ncclResult_t result = start(launches, launch_count, count);
+  free(launches);
+  return result;
+}
+
 ncclResult_t tasks_launch(struct task **tasks, int count) {
   if (!all_agree(tasks, count)) {
     for (int i = 0; i < count; i++) tasks[i]->seat->was_refused = true;
     return ncclSuccess;
   }
+  if (gather(tasks, count) < count) return start_several(tasks, count);
   // Most calls need one launch, and then nothing is allocated.
   struct launch only;
-  const int most = 1 + count - gather(tasks, count);
-  struct launch *storage = most > 1 ? malloc(most * sizeof *storage) : &only;
-  if (!storage) return FAIL_NO_MEMORY();
-  struct launches all = {tasks[0]->seat->crew, tasks[0]->queue.device->backend, storage, storage};
-  int done = 0;
-  do {
-    struct launch *launch = all.end++;
-    launch->tasks = tasks + done;
-    launch->count = most > 1 ? gather(launch->tasks, count - done) : count;
-    arguments_fill(&launch->kernel, launch->tasks, launch->count);
-    done += launch->count;
-  } while (done < count && all.end - all.begin < most);
-  const ncclResult_t result =
-      all.backend->streams ? queue_on_gpu(&all, tasks[0]) : run_on_cpu(&all, tasks[0], count);
-  if (most > 1) free(storage);
-  return result;
+  describe(&only, tasks, count);
+  return start(&only, 1, count);
 }
