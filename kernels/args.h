@@ -137,6 +137,13 @@ struct rank_call {
   uint8_t scalar_is_address;
 };
 
+// For `count` more signals from a peer than earlier waits have taken.
+struct signal_wait {
+  uint16_t peer;
+  uint16_t signal;
+  uint32_t count;
+};
+
 // A rank's buffers at the addresses that one peer has for them.
 struct view {
   uint64_t send;

@@ -4,15 +4,14 @@ target_include_directories(partccl_headers INTERFACE
 
 add_library(partccl_objects OBJECT
   api/collectives.c api/life_cycle.c api/memory.c api/operators.c api/status.c
-  comm/admission.c comm/comm.c comm/group.c comm/health.c comm/init.c comm/options.c
-  comm/scaled_sum.c
-  coll/arguments.c coll/batches.c coll/crew.c coll/grid.c coll/launch.c coll/order.c coll/plan.c
-  coll/rendezvous.c coll/scratch.c coll/types.c
+  comm/comm.c comm/group.c comm/scaled_sum.c
   transport/allocations.c transport/board.c transport/courier.c transport/exports.c
-  transport/heaps.c transport/imports.c transport/mapped.c transport/service.c transport/site.c
-  topology/partition.c
-  device/cpu.c device/device.c device/host_memory.c)
-add_subdirectory(comm/bootstrap)
+  transport/heaps.c transport/imports.c transport/mapped.c transport/service.c transport/site.c)
+add_subdirectory(comm)
+add_subdirectory(coll)
+add_subdirectory(transport/engines)
+add_subdirectory(topology)
+add_subdirectory(device)
 add_subdirectory(core)
 target_include_directories(partccl_objects PUBLIC . ${PROJECT_SOURCE_DIR})
 target_compile_definitions(partccl_objects PUBLIC
@@ -20,20 +19,6 @@ target_compile_definitions(partccl_objects PUBLIC
 target_compile_options(partccl_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(partccl_objects PUBLIC
   partccl_headers partccl_kernels Threads::Threads ${CMAKE_DL_LIBS})
-
-function(partccl_add_back_end name)
-  string(TOLOWER ${name} directory)
-  if(PARTCCL_HAVE_${name})
-    list(TRANSFORM ARGN PREPEND device/${directory}/)
-    list(JOIN PARTCCL_${name}_ARCHITECTURES " " architectures)
-    target_sources(partccl_objects PRIVATE ${ARGN})
-    target_compile_definitions(partccl_objects PRIVATE
-      PARTCCL_${name}_ARCHITECTURES="${architectures}")
-    target_link_libraries(partccl_objects PRIVATE partccl_${directory}_headers)
-  endif()
-endfunction()
-partccl_add_back_end(CUDA backend.c driver.c green_contexts.c memory.c streams.c)
-partccl_add_back_end(HIP backend.c memory.c runtime.c streams.c)
 
 function(partccl_add_library name abi_version)
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

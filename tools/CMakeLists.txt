@@ -1,4 +1,5 @@
 add_subdirectory(client)
+add_subdirectory(info)
 if(PARTCCL_PERF)
   add_subdirectory(perf)
 endif()

@@ -18,7 +18,7 @@ else
 fi
 
 # shellcheck disable=SC2034 # for the scripts that read this file
-readonly BUILD_PACKAGES=(cmake make g++ libopenmpi-dev openmpi-bin) \
+readonly BUILD_PACKAGES=(cmake make g++ pkg-config libhwloc-dev libjansson-dev libopenmpi-dev openmpi-bin) \
   HIP_PACKAGES=("clang-$LLVM" "clang-tools-$LLVM" "lld-$LLVM" "llvm-$LLVM" libamdhip64-dev)
 
 install_packages() {

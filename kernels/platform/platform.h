@@ -1,7 +1,9 @@
 #ifndef PARTCCL_KERNELS_PLATFORM_PLATFORM_H
 #define PARTCCL_KERNELS_PLATFORM_PLATFORM_H
 
-#ifdef __NVCC__
+#ifdef PARTCCL_KERNEL_PLATFORM
+#include PARTCCL_KERNEL_PLATFORM
+#elif defined(__NVCC__)
 #include "kernels/platform/nvidia.h"
 #elif defined(__HIP__)
 #include "kernels/platform/amd.h"

@@ -6,7 +6,14 @@
 #include <stdint.h>
 
 enum backend_kind { BACKEND_AUTO, BACKEND_HIP, BACKEND_CUDA, BACKEND_CPU };
-enum algorithm_choice { ALGO_AUTO, ALGO_ONE_SHOT, ALGO_TWO_SHOT, ALGO_DIRECT, ALGO_STAGED };
+enum algorithm_choice {
+  ALGO_AUTO,
+  ALGO_ONE_SHOT,
+  ALGO_TWO_SHOT,
+  ALGO_DIRECT,
+  ALGO_STAGED,
+  ALGO_ENGINES
+};
 enum protocol_bit { PROTO_LL = 1, PROTO_LL128 = 2, PROTO_SIMPLE = 4, PROTO_ALL = 7 };
 enum debug_level { DEBUG_UNSET = -1, DEBUG_NONE, DEBUG_VERSION, DEBUG_WARN, DEBUG_INFO };
 
@@ -17,8 +24,14 @@ struct config {
   int algorithm;  // enum algorithm_choice
   int protocols;  // enum protocol_bit, for AllReduce; never empty
   bool multi_rank_gpu;
-  int min_ctas;  // or CONFIG_UNSET
-  int max_ctas;  // or CONFIG_UNSET; never below min_ctas
+  int min_ctas;           // or CONFIG_UNSET
+  int max_ctas;           // or CONFIG_UNSET; never below min_ctas
+  int cta_policy;         // or CONFIG_UNSET
+  int gin_on_partitions;  // 0, 1 or CONFIG_UNSET
+  int gin_type;           // NCCL's number, unchecked
+  bool doorbell_rule;
+  int engine_timeout_milliseconds;
+  bool widens_affinity;
   bool graph_mixing;
   bool local_register;
   int init_timeout_seconds;  // 0 for no limit
@@ -33,6 +46,7 @@ struct config {
   uint64_t test_first_epoch;
   int test_hold_rank;  // or CONFIG_UNSET
   int test_hold_microseconds;
+  int test_ring_bytes;  // or CONFIG_UNSET
 };
 
 // Reads the settings as they are now, and makes the log follow them. A bad value gets a warning,

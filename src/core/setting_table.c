@@ -14,8 +14,13 @@ static const struct setting_choice backends[] = {
 };
 
 static const struct setting_choice algorithms[] = {
-    {"auto", ALGO_AUTO},     {"oneshot", ALGO_ONE_SHOT}, {"twoshot", ALGO_TWO_SHOT},
-    {"direct", ALGO_DIRECT}, {"staged", ALGO_STAGED},    {0},
+    {"auto", ALGO_AUTO},
+    {"oneshot", ALGO_ONE_SHOT},
+    {"twoshot", ALGO_TWO_SHOT},
+    {"direct", ALGO_DIRECT},
+    {"staged", ALGO_STAGED},
+    {"engines", ALGO_ENGINES},
+    {0},
 };
 
 static const struct setting_choice protocols[] = {
@@ -69,7 +74,8 @@ const struct setting settings[] = {
      FIELD(algorithm),
      .help = "Forces an algorithm, and wins over `NCCL_PROTO`. `oneshot` uses LL or LL128, as the "
              "size and `NCCL_PROTO` allow; `twoshot` uses LL128; `direct` falls back to `staged` "
-             "for buffers that a peer cannot reach. Must be equal on all ranks."},
+             "for buffers that a peer cannot reach; `engines` moves the data with copy engines. "
+             "Must be equal on all ranks."},
     {.name = "NCCL_PROTO",
      .type = SETTING_PROTOCOLS,
      .default_value = "LL,LL128,Simple",
@@ -97,6 +103,45 @@ const struct setting settings[] = {
      .maximum = MAX_BLOCKS,
      FIELD(max_ctas),
      .help = "The most thread blocks for a call. Wins over a higher `NCCL_MIN_CTAS`."},
+    {.name = "NCCL_CTA_POLICY",
+     .type = SETTING_INTEGER,
+     .minimum = 0,
+     .maximum = 3,
+     FIELD(cta_policy),
+     .help = "2 or 3 acts as `PARTCCL_ALGO=engines`, unless that names another algorithm. Wins "
+             "over the config's `CTAPolicy`."},
+    {.name = "NCCL_GIN_MLOPART",
+     .type = SETTING_INTEGER,
+     .minimum = 0,
+     .maximum = 1,
+     FIELD(gin_on_partitions),
+     .help = "Whether ranks on partitions get one-sided calls: unset, on one host only; 1, always; "
+             "0, never."},
+    {.name = "NCCL_GIN_TYPE",
+     .type = SETTING_INTEGER,
+     .default_value = "-1",
+     .minimum = INT_MIN,
+     .maximum = INT_MAX,
+     FIELD(gin_type),
+     .help = "What carries one-sided calls: -1 automatic, 7 SDMA queues, 2 a helper thread, 0 "
+             "nothing. Other values make init fail. Must be equal on all ranks."},
+    {.name = "PARTCCL_SDMA_DOORBELL_RULE",
+     .type = SETTING_FLAG,
+     .default_value = "1",
+     FIELD(doorbell_rule),
+     .help = "0 lets kernels ring every SDMA doorbell, also those that older drivers misroute."},
+    {.name = "PARTCCL_ENGINE_TIMEOUT_MS",
+     .type = SETTING_INTEGER,
+     .default_value = "10000",
+     .minimum = 1,
+     .maximum = INT_MAX,
+     FIELD(engine_timeout_milliseconds),
+     .help = "Milliseconds for which a copy queue may make no progress before that is an error."},
+    {.name = "HSA_OVERRIDE_CPU_AFFINITY_DEBUG",
+     .type = SETTING_FLAG,
+     .default_value = "1",
+     FIELD(widens_affinity),
+     .help = "0 gives helper threads their creator's CPUs, rather than those of its NUMA nodes."},
     {.name = "NCCL_GRAPH_MIXING_SUPPORT",
      .type = SETTING_FLAG,
      .default_value = "1",
@@ -177,6 +222,12 @@ const struct setting settings[] = {
      .maximum = INT_MAX,
      FIELD(test_hold_microseconds),
      .help = "For tests: microseconds for which that rank is held up."},
+    {.name = "PARTCCL_TEST_RING_BYTES",
+     .type = SETTING_INTEGER,
+     .minimum = 4096,
+     .maximum = 1 << 20,
+     FIELD(test_ring_bytes),
+     .help = "For tests: the size of a copy queue's ring, rounded down to a power of two."},
 };
 
 const size_t setting_count = sizeof settings / sizeof settings[0];

@@ -19,9 +19,11 @@ static bool parse_counter(struct span value, uint64_t *number) {
 
 static bool parse_integer(struct span value, int minimum, int maximum, int *number) {
   uint64_t parsed = 0;
-  if (!parse_counter(value, &parsed)) return false;
-  if (parsed < (uint64_t)minimum || parsed > (uint64_t)maximum) return false;
-  *number = (int)parsed;
+  const int64_t sign = span_skip(&value, "-") ? -1 : 1;
+  if (!parse_counter(value, &parsed) || parsed > UINT32_MAX) return false;
+  const int64_t with_sign = sign * (int64_t)parsed;
+  if (with_sign < minimum || with_sign > maximum) return false;
+  *number = (int)with_sign;
   return true;
 }
 

@@ -22,6 +22,8 @@ void partition_identify(const struct config *config, const struct device *device
                         uint64_t green_context, struct partition *partition) {
   partition->host = identify_host(config);
   partition->process = process;
+  partition->mode = MODE_WHOLE;
+  partition->numa_node = NO_NUMA_NODE;
   partition->green_context = green_context;
   memcpy(partition->uuid, device->uuid, sizeof partition->uuid);
   memcpy(partition->bus_id, device->bus_id, sizeof partition->bus_id);

@@ -19,6 +19,7 @@
   X(cuCtxSynchronize, 2000)                   \
   X(cuDeviceGetAttribute, 2000)               \
   X(cuDeviceGetCount, 2000)                   \
+  X(cuDeviceGetName, 2000)                    \
   X(cuDeviceGetPCIBusId, 4010)                \
   X(cuDeviceGetUuid, 11040)                   \
   X(cuDevicePrimaryCtxRetain, 7000)           \

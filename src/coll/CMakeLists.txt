@@ -1,0 +1,2 @@
+target_sources(partccl_objects PRIVATE
+  arguments.c batches.c crew.c grid.c launch.c order.c plan.c rendezvous.c scratch.c types.c)

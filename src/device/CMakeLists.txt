@@ -1,0 +1,15 @@
+target_sources(partccl_objects PRIVATE cpu.c device.c host_memory.c)
+
+function(partccl_add_back_end name)
+  string(TOLOWER ${name} directory)
+  if(PARTCCL_HAVE_${name})
+    list(TRANSFORM ARGN PREPEND ${directory}/)
+    list(JOIN PARTCCL_${name}_ARCHITECTURES " " architectures)
+    target_sources(partccl_objects PRIVATE ${ARGN})
+    target_compile_definitions(partccl_objects PRIVATE
+      PARTCCL_${name}_ARCHITECTURES="${architectures}")
+    target_link_libraries(partccl_objects PRIVATE partccl_${directory}_headers)
+  endif()
+endfunction()
+partccl_add_back_end(CUDA backend.c driver.c green_contexts.c memory.c streams.c)
+partccl_add_back_end(HIP backend.c memory.c runtime.c streams.c)
