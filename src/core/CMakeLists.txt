@@ -1,5 +1,6 @@
 # flavor.c is left out: each library has a build of its own.
 target_sources(partccl_objects PRIVATE
+  affinity.c
   config.c
   config_sources.c
   error.c
@@ -10,3 +11,7 @@ target_sources(partccl_objects PRIVATE
   setting_values.c
   text.c
   thread.c)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.1)
+target_link_libraries(partccl_objects PUBLIC PkgConfig::hwloc)

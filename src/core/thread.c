@@ -1,9 +1,13 @@
 #include "core/thread.h"
 
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 
+#include "core/affinity.h"
+#include "core/config.h"
 #include "core/error.h"
+#include "core/log.h"
 
 enum { THREAD_NAME_BYTES = 16 };
 
@@ -23,18 +27,60 @@ __attribute__((constructor(101))) static void hold_lock_across_fork(void) {
   pthread_atfork(process_lock, process_unlock, process_unlock);
 }
 
-ncclResult_t thread_start(pthread_t *thread, const char *role, void *(*run)(void *),
-                          void *argument) {
+// Lives on the creator's stack until `ready` is posted.
+struct start {
+  char name[THREAD_NAME_BYTES];
+  const struct numa_map *numa;  // NULL keeps the creator's CPUs
+  int numa_node;
+  void *(*run)(void *);
+  void *argument;
+  int placement_error;
+  sem_t ready;
+};
+
+// A thread places itself before it runs, so that its own helpers start from its final CPUs.
+static void *place_and_run(void *argument) {
+  struct start *start = argument;
+  void *(*const run)(void *) = start->run;
+  void *const run_argument = start->argument;
+  pthread_setname_np(pthread_self(), start->name);
+  if (start->numa) start->placement_error = affinity_widen_thread(start->numa, start->numa_node);
+  sem_post(&start->ready);
+  return run(run_argument);
+}
+
+static int create_and_await(pthread_t *thread, struct start *start) {
   sigset_t all;
   sigset_t callers;
   sigfillset(&all);
+  sem_init(&start->ready, 0, 0);
   pthread_sigmask(SIG_SETMASK, &all, &callers);
-  const int error = pthread_create(thread, NULL, run, argument);
+  const int error = pthread_create(thread, NULL, place_and_run, start);
   pthread_sigmask(SIG_SETMASK, &callers, NULL);
-  if (error != 0) return FAIL_SYSTEM(error, "cannot start the %s thread", role);
+  while (error == 0 && sem_wait(&start->ready) != 0) continue;
+  sem_destroy(&start->ready);
+  return error;
+}
 
-  char name[THREAD_NAME_BYTES];
-  snprintf(name, sizeof name, "partccl-%s", role);
-  pthread_setname_np(*thread, name);
+ncclResult_t thread_start_near(pthread_t *thread, const char *role, int numa_node,
+                               void *(*run)(void *), void *argument) {
+  struct config config;
+  config_load_quietly(&config);
+  struct start start = {.numa = config.widens_affinity ? numa_map_of_host() : NULL,
+                        .numa_node = numa_node,
+                        .run = run,
+                        .argument = argument};
+  snprintf(start.name, sizeof start.name, "partccl-%s", role);
+  const int error = create_and_await(thread, &start);
+  if (error != 0) return FAIL_SYSTEM(error, "cannot start the %s thread", role);
+  if (start.placement_error != 0) {
+    INFO(SUBSYS_INIT, "%s keeps its creator's CPUs, as they cannot be changed (errno %d)",
+         start.name, start.placement_error);
+  }
   return ncclSuccess;
+}
+
+ncclResult_t thread_start(pthread_t *thread, const char *role, void *(*run)(void *),
+                          void *argument) {
+  return thread_start_near(thread, role, -1, run, argument);
 }
