@@ -57,3 +57,7 @@ if(PARTCCL_HIP)
   endif()
 endif()
 partccl_settle_back_end(HIP ${found} "HIP's headers and a clang for ${PARTCCL_HIP_ARCHITECTURES}")
+
+if(PARTCCL_HAVE_HIP)
+  include(${CMAKE_CURRENT_LIST_DIR}/Rocm.cmake)
+endif()

@@ -19,7 +19,8 @@ fi
 
 # shellcheck disable=SC2034 # for the scripts that read this file
 readonly BUILD_PACKAGES=(cmake make g++ pkg-config libhwloc-dev libjansson-dev libopenmpi-dev openmpi-bin) \
-  HIP_PACKAGES=("clang-$LLVM" "clang-tools-$LLVM" "lld-$LLVM" "llvm-$LLVM" libamdhip64-dev)
+  HIP_PACKAGES=("clang-$LLVM" "clang-tools-$LLVM" "lld-$LLVM" "llvm-$LLVM" libamdhip64-dev) \
+  THUNK_PACKAGES=(libdrm-dev libnuma-dev)
 
 install_packages() {
   if ! have apt-get; then
@@ -44,9 +45,9 @@ install_packages() {
 }
 
 # For what apt lacks. Fails if there is no micromamba.
-# Usage: install_from_conda_forge PREFIX PROGRAM PACKAGE...
+# Usage: install_from_conda_forge PREFIX FILE_IN_IT PACKAGE...
 install_from_conda_forge() {
-  [[ ! -x $1/bin/$2 ]] || return 0
+  [[ ! -e $1/$2 ]] || return 0
   have micromamba || return 1
   say "installing from conda-forge into $1: ${*:3}"
   micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:3}" ||
@@ -60,5 +61,19 @@ readonly NVCC_ADVICE="install the CUDA toolkit 12.5 or later, or micromamba so t
 provide_nvcc() {
   PATH+=:/usr/local/cuda/bin
   have nvcc && return
-  install_from_conda_forge "$1" nvcc cuda-nvcc-impl 'cuda-version>=12.5' && PATH+=:$1/bin
+  install_from_conda_forge "$1" bin/nvcc cuda-nvcc-impl 'cuda-version>=12.5' && PATH+=:$1/bin
+}
+
+# shellcheck disable=SC2034
+readonly ROCM_ADVICE="install ROCm 6.3 or later, or micromamba so that its runtimes are fetched"
+
+# Prints where ROCr, libhsakmt and HIP are. Usage: provide_rocm PREFIX_IF_THEY_MUST_BE_INSTALLED
+provide_rocm() {
+  local prefix=${ROCM_PATH:-/opt/rocm}
+  if ! grep -qs hsaKmtCreateQueueExt "$prefix/include/hsakmt/hsakmt.h"; then
+    prefix=$1
+    install_from_conda_forge "$prefix" lib/libamdhip64.so rocr-runtime=6.3 hip-runtime-amd=6.3 >&2 ||
+      return
+  fi
+  echo "$prefix"
 }

@@ -1,0 +1,1 @@
+target_sources(partccl_objects PRIVATE anvil.c)
