@@ -31,7 +31,10 @@ enum element { FOR_EACH_ELEMENT(ENUMERATOR, ELEMENT) ELEMENT_COUNT };
 // Those for lines and for bulk, which is staged, can also go direct.
 enum kernel_family { FAMILY_words, FAMILY_lines, FAMILY_bulk, FAMILY_COUNT };
 
-// Kernels are numbered in the order of FOR_EACH_KERNEL, and partccl_knock is last.
+// Those that know no element types, each named partccl_NAME.
+#define FOR_EACH_PLAIN_KERNEL(X) X(knock)
+
+// Kernels are numbered in the order of FOR_EACH_KERNEL, and then of FOR_EACH_PLAIN_KERNEL.
 enum { KERNEL_KNOCK = FAMILY_COUNT * ELEMENT_COUNT, KERNEL_COUNT };
 
 enum operation {

@@ -3,8 +3,8 @@
 #ifndef PARTCCL_QUEUE_H_
 #define PARTCCL_QUEUE_H_
 
-#include "partccl/port.h"
-#include "partccl/primitives.h"
+#include "port.h"
+#include "primitives.h"
 
 /* A packet's first word, and how many words it has. */
 enum {

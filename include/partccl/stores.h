@@ -2,8 +2,8 @@
 #ifndef PARTCCL_STORES_H_
 #define PARTCCL_STORES_H_
 
-#include "partccl/port.h"
-#include "partccl/primitives.h"
+#include "port.h"
+#include "primitives.h"
 
 #if defined(__NVCC__) || defined(__HIP__)
 
