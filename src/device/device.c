@@ -10,7 +10,9 @@
 #include "device/backends.h"
 
 #define KERNEL_NAME(family, element) "partccl_" #family "_" #element,
-const char *const kernel_names[KERNEL_COUNT] = {FOR_EACH_KERNEL(KERNEL_NAME) "partccl_knock"};
+#define PLAIN_KERNEL_NAME(name) "partccl_" #name,
+const char *const kernel_names[KERNEL_COUNT] = {FOR_EACH_KERNEL(KERNEL_NAME)
+                                                    FOR_EACH_PLAIN_KERNEL(PLAIN_KERNEL_NAME)};
 
 static const struct gpu_runtime {
   enum backend_kind kind;
