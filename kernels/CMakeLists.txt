@@ -1,7 +1,7 @@
 # Builds the one kernel source for every back end, into the static library partccl_kernels.
 
 set(source ${CMAKE_CURRENT_SOURCE_DIR}/collectives.hip)
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h ${PROJECT_SOURCE_DIR}/include/partccl/*.h)
 add_library(partccl_kernels STATIC)
 
 set_source_files_properties(${source} PROPERTIES LANGUAGE CXX)

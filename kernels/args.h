@@ -5,9 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "include/partccl/port.h"
+
 enum {
-  MAX_RANKS = 256,
+  MAX_RANKS = PARTCCL_MAX_RANKS,
   MAX_RANKS_PER_LAUNCH = 96,
+  MAX_TRANSFERS_PER_LAUNCH = 88,
+  MAX_WAITS_PER_LAUNCH = 256,
   MAX_BLOCKS = 512,
   BLOCK_THREADS = 256,
   // Kernels are built so that a compute unit holds this many blocks.
@@ -32,10 +36,15 @@ enum element { FOR_EACH_ELEMENT(ENUMERATOR, ELEMENT) ELEMENT_COUNT };
 enum kernel_family { FAMILY_words, FAMILY_lines, FAMILY_bulk, FAMILY_COUNT };
 
 // Those that know no element types, each named partccl_NAME.
-#define FOR_EACH_PLAIN_KERNEL(X) X(knock)
+#define FOR_EACH_PLAIN_KERNEL(X) X(knock) X(ship) X(await_signals)
 
 // Kernels are numbered in the order of FOR_EACH_KERNEL, and then of FOR_EACH_PLAIN_KERNEL.
-enum { KERNEL_KNOCK = FAMILY_COUNT * ELEMENT_COUNT, KERNEL_COUNT };
+enum {
+  KERNEL_KNOCK = FAMILY_COUNT * ELEMENT_COUNT,
+  KERNEL_SHIP,
+  KERNEL_AWAIT_SIGNALS,
+  KERNEL_COUNT
+};
 
 enum operation {
   OPERATION_SUM,
@@ -51,6 +60,7 @@ enum algorithm {
   ALGORITHM_LINES_ONE_SHOT,  // LL128
   ALGORITHM_LINES_TWO_SHOT,  // LL128
   ALGORITHM_STAGED,
+  ALGORITHM_ENGINES,  // staged, with copy engines doing the sending
 };
 
 // Scratch slots: one for each bank and source rank, at a stride that no call changes.
@@ -81,6 +91,11 @@ struct heap_state {
   uint64_t finished_call;  // 1 + the latest call that went direct, and needs no more stream waits
   struct board *board;
   char *heaps[MAX_RANKS];
+  // The shipments that each rank makes to each other, before the latest call by engines and with
+  // it.
+  uint64_t earlier_shipments;
+  uint64_t shipments;
+  uint64_t arrivals[MAX_RANKS];  // counted up by the senders' engines
 };
 
 // What all ranks must agree on in a call.
@@ -89,7 +104,7 @@ struct signature {
   uint32_t kind;
 };
 
-enum fault_kind { FAULT_NONE, FAULT_PEER_GONE, FAULT_MISMATCH };
+enum fault_kind { FAULT_NONE, FAULT_PEER_GONE, FAULT_MISMATCH, FAULT_STALLED_QUEUE };
 enum presence { RANK_PRESENT, RANK_DESTROYED, RANK_ABORTED, RANK_DIED };
 
 struct board_rank {
@@ -99,6 +114,7 @@ struct board_rank {
   uint32_t culprit;
   uint64_t counts[2];  // this rank's and the culprit's
   uint32_t kinds[2];
+  int32_t engine;  // of the stalled queue
 };
 
 // Host memory that all ranks and their kernels see. Kernels read it only after a long wait.
@@ -124,7 +140,13 @@ struct plan {
   uint8_t is_signed;   // floats are
   uint8_t one_memory;  // all heaps are equally near, so published data is written once
   uint8_t streaming;   // user data does not fit into the cache, and would only push scratch out
+  uint8_t lag;         // the steps from staged data being sent to its being used
 };
+
+// The host names these slots too, so their banks follow the round and not the call counter.
+#define ENGINE_SLOT(plan, region, round, source) \
+  ((region).offset +                             \
+   (((((round) & ((BANKS * (plan).lag) - 1U)) * (plan).rank_count) + (source)) * (region).stride))
 
 enum reach { REACH_NONE, REACH_SAME_ADDRESS, REACH_BY_VIEWS };
 
@@ -162,12 +184,37 @@ struct launch_head {
   bool is_usual;
 };
 
+// Transfers that go the same way: through one queue, or by stores to one peer.
+struct consignment {
+  uint8_t first;
+  uint8_t count;
+  int8_t queue;  // or PARTCCL_NO_QUEUE
+};
+
+// Row y of partccl_ship's grid sends consignments[y].
+struct shipment {
+  partcclPort_t *port;
+  bool drains;  // the kernel lasts until the engines are done
+  struct consignment consignments[MAX_TRANSFERS_PER_LAUNCH];
+  partcclTransfer_t transfers[MAX_TRANSFERS_PER_LAUNCH];
+};
+
+struct signal_waits {
+  struct rank_call call;
+  uint64_t *received;  // as in partcclPort_t
+  uint64_t *taken;     // likewise, by earlier waits
+  int32_t count;
+  struct signal_wait waits[MAX_WAITS_PER_LAUNCH];
+};
+
 // Row y of the grid runs calls[y]. Views lie past the last call in use.
 struct launch_args {
   struct launch_head head;
   union {
     struct rank_call calls[MAX_RANKS_PER_LAUNCH];
     struct view views[MAX_RANKS_PER_LAUNCH * sizeof(struct rank_call) / sizeof(struct view)];
+    struct shipment shipment;
+    struct signal_waits signals;
   };
 };
 

@@ -1,6 +1,7 @@
 // The kernels, for AMD, NVIDIA and CPUs alike.
 #include "kernels/direct.h"
 #include "kernels/lines.h"
+#include "kernels/shipments.h"
 #include "kernels/staged.h"
 #include "kernels/turns.h"
 
@@ -59,7 +60,10 @@ DEVICE launch_head as_usual(launch_head head) {
   if (kPartitionsShareMemory) head.plan.one_memory = 1;
   if (Ranks != 0) head.plan.rank_count = Ranks;
   if (Family == FAMILY_words) head.plan.algorithm = ALGORITHM_WORDS;
-  if (Family != FAMILY_bulk) {
+  if (Family == FAMILY_bulk) {
+    head.plan.algorithm = ALGORITHM_STAGED;
+    head.plan.lag = 1;
+  } else {
     head.plan.rounds = 1;
     head.plan.bytes = static_cast<uint32_t>(head.plan.bytes);
   }
@@ -99,6 +103,14 @@ KERNEL(partccl_knock) {
   if (thread_index() == 0) knock(Rank(args.head, args.calls[CALL_INDEX]));
 }
 
+KERNEL(partccl_ship) {
+  ship(args.shipment, CALL_INDEX);
+}
+
+KERNEL(partccl_await_signals) {
+  if (CALL_INDEX == 0) await_signals(Rank(args.head, args.signals.call), args.signals);
+}
+
 #ifdef CPU_KERNEL_TABLE
 #include "kernels/images.h"
 
@@ -108,6 +120,7 @@ static void by_pointer(const launch_args *args, int call_index) {
 }
 
 #define TABLE_ENTRY(family, element) by_pointer<partccl_##family##_##element>,
+#define PLAIN_TABLE_ENTRY(name) by_pointer<partccl_##name>,
 const cpu_kernel CPU_KERNEL_TABLE[KERNEL_COUNT] = {FOR_EACH_KERNEL(TABLE_ENTRY)
-                                                       by_pointer<partccl_knock>};
+                                                       FOR_EACH_PLAIN_KERNEL(PLAIN_TABLE_ENTRY)};
 #endif

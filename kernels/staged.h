@@ -1,5 +1,7 @@
 // Staged two-shot, for buffers that peers cannot reach: a pipeline through scratch, in which
 // step s scatters round s, reduces round s - 1 and gathers round s - 2.
+// Copy engines can do the sending instead, between launches. Step s then reduces round s - lag and
+// gathers round s - 2 x lag, so that with a lag of 2 they work while the next step runs.
 #ifndef PARTCCL_KERNELS_STAGED_H
 #define PARTCCL_KERNELS_STAGED_H
 
@@ -23,19 +25,46 @@ class Staged {
     const uint32_t per_block = (self_.plan.slot_bytes + consensus_.blocks - 1) / consensus_.blocks;
     chunk_bytes_ = (per_block + kWarpBytes - 1) / kWarpBytes * kWarpBytes;
     const int rounds = static_cast<int>(self_.plan.rounds);
+    const int lag = self_.plan.lag;
+    if (by_engines() && steps.has(0)) count_shipments(rounds + lag);
     ROLLED
-    for (int step = steps.start(); step < smaller(steps.end, rounds + 2); step++) {
-      const bool reduces = step > 0 && step <= rounds;
-      if (reduces) aim_roster(step - 1);
-      if (step > 0 && any_thread(!await_meeting(self_, step))) return;
+    for (int step = steps.start(); step < smaller(steps.end, rounds + (2 * lag)); step++) {
+      const bool reduces = step >= lag && step < rounds + lag;
+      if (reduces) aim_roster(step - lag);
+      if (step >= lag &&
+          any_thread(!(by_engines() ? await_shipment(step - lag) : await_meeting(self_, step))))
+        return;
       self_.hold_if_asked();
-      if (reduces) reduce(step - 1);
+      if (reduces) reduce(step - lag);
       exchange(step);
-      if (step <= rounds) arrive(self_, step + 1);
+      if (step <= rounds && !by_engines()) arrive(self_, step + 1);
     }
   }
 
  private:
+  DEVICE bool by_engines() const { return self_.plan.algorithm == ALGORITHM_ENGINES; }
+
+  // Only later launches read the counts.
+  DEVICE void count_shipments(int in_this_call) const {
+    if (block_index() != 0 || thread_index() != 0) return;
+    heap_state *state = self_.state();
+    state->earlier_shipments = state->shipments;
+    state->shipments += in_this_call;
+  }
+
+  DEVICE bool await_shipment(int number) const {
+    const heap_state *state = self_.state();
+    const uint64_t earlier = load_flag(&state->earlier_shipments) + number;
+    ROLLED
+    for (int peer = thread_index(); peer < self_.plan.rank_count; peer += kThreads) {
+      if (peer == self_.call.rank) continue;
+      if (!await(self_, peer, [&] { return load_flag(&state->arrivals[peer]) > earlier; }))
+        return false;
+      acquire_fence();
+    }
+    return true;
+  }
+
   // This block's part of a slot, and where that lies in the users' buffers.
   struct Chunk {
     uint32_t in_slot;
@@ -56,16 +85,23 @@ class Staged {
   // With two ranks a result goes back in the slot that its input came in. That takes no more
   // stores than publishing it, and on a CPU it halves the moves of cache lines between cores.
   DEVICE bool answers_in_place() const {
-    return self_.plan.rank_count == 2 && self_.plan.one_memory != 0;
+    return self_.plan.rank_count == 2 && self_.plan.one_memory != 0 && !by_engines();
+  }
+
+  DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
+    if (!by_engines()) return self_.slot(heap, region, round, source);
+    return heap + ENGINE_SLOT(self_.plan, region, round, source);
   }
 
   DEVICE char *input_slot(uint32_t round, int owner, int source) const {
-    return self_.slot(self_.heap_of(owner), self_.layout.scattered_chunks, round, source);
+    return slot(self_.heap_of(owner), self_.layout.scattered_chunks, round, source);
   }
 
   DEVICE char *result_slot(uint32_t round, int owner, char *readers_heap) const {
     if (answers_in_place()) return input_slot(round, owner, 1 - owner);
-    return self_.slot(readers_heap, self_.layout.published_chunks, round, owner);
+    // Engines take results from their owner's heap to each reader's.
+    return slot(by_engines() ? self_.call.heap : readers_heap, self_.layout.published_chunks, round,
+                owner);
   }
 
   // Points the roster at the slots that this round's reduction reads and writes.
@@ -87,8 +123,9 @@ class Staged {
   DEVICE void reduce(uint32_t round) const {
     const Share<uint64_t> share = {static_cast<uint32_t>(thread_index() * kPackBytes),
                                    kThreads * kPackBytes, chunk_of(round, self_.call.rank).bytes};
-    reduce_roster<Element>(self_, roster_, 1 + self_.audience(), share, consensus_.aligned(),
-                           thread_index() == 0, [&](bool is_own) { return is_own && streams(); });
+    reduce_roster<Element>(self_, roster_, 1 + (by_engines() ? 1 : self_.audience()), share,
+                           consensus_.aligned(), thread_index() == 0,
+                           [&](bool is_own) { return is_own && streams(); });
   }
 
   // Gathers from and scatters to every peer. A job is one piece of one peer's chunk, and it
@@ -101,16 +138,18 @@ class Staged {
     for (uint32_t job = warp_index(); job < peers * pieces; job += kWarps) {
       const int peer = static_cast<int>(job % peers) + (job % peers >= call.rank);
       const uint32_t start = job / peers * kPieceBytes;
-      const int last_round = smaller(step, static_cast<int>(self_.plan.rounds) - 1);
+      const int behind = 2 * self_.plan.lag;
+      const int last_round = smaller(step - by_engines(), static_cast<int>(self_.plan.rounds) - 1);
       ROLLED
-      for (int round = step >= 2 ? step - 2 : step; round <= last_round; round += 2) {
+      for (int round = step >= behind ? step - behind : step; round <= last_round;
+           round += behind) {
         const bool scatters = round == step;
         const Chunk chunk = chunk_of(round, peer);
-        char *slot = scatters ? input_slot(round, peer, call.rank)
-                              : result_slot(round, peer, self_.published());
-        slot += chunk.in_slot + start;
+        char *place = scatters ? input_slot(round, peer, call.rank)
+                               : result_slot(round, peer, self_.published());
+        place += chunk.in_slot + start;
         const uint64_t at = chunk.in_user + start;
-        copy(scatters ? slot : call.recv + at, scatters ? call.send + at : slot,
+        copy(scatters ? place : call.recv + at, scatters ? call.send + at : place,
              bytes_before(chunk.bytes, start, kPieceBytes), scatters);
       }
     }

@@ -55,6 +55,7 @@ void arguments_fill(struct kernel_launch *launch, struct task *const *tasks, int
   args->head.plan = *plan;
   args->head.layout = tasks[0]->schedule.layout;
   args->head.is_usual = !shape->on_cpu && !shape->takes_turns && plan->operation == OPERATION_SUM &&
+                        plan->algorithm != ALGORITHM_ENGINES &&
                         (plan->rounds == 1 || plan->algorithm == ALGORITHM_STAGED);
   launch->kernel = tasks[0]->schedule.kernel;
   launch->calls = count;

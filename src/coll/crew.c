@@ -87,6 +87,10 @@ void crew_leave(struct seat *seat) {
   const bool last = --crew->members == 0;
   pthread_mutex_unlock(&forming_mutex);
   if (!last) return;
+  // Engines stop before the memory that they write to goes.
+  for (int rank = 0; rank < MAX_RANKS; rank++) {
+    if (crew->seats[rank]) engines_close(&crew->seats[rank]->engines);
+  }
   mapped_close(&crew->transport);
   for (int rank = 0; rank < MAX_RANKS; rank++) free_seat(crew->seats[rank]);
   pthread_mutex_destroy(&crew->mutex);

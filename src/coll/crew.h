@@ -4,9 +4,11 @@
 
 #include "coll/order.h"
 #include "coll/plan.h"
+#include "transport/engines/engines.h"
 #include "transport/mapped.h"
 
 struct seat_options {
+  int algorithm;  // enum algorithm_choice
   int min_blocks;
   int max_blocks;
   int hold_microseconds;
@@ -19,6 +21,8 @@ struct seat {
   struct device *device;
   struct seat_options options;
   struct order order;
+  struct engines engines;
+  atomic_bool has_gone_one_sided;
   int foreign_sharers;     // ranks of other processes that run on the device at the same time
   uint64_t calls_made[2];  // directly, and captured
   _Atomic ncclResult_t launch_error;
@@ -43,7 +47,8 @@ struct crew {
 
   struct shape shape;
   struct scratch scratch;
-  bool shares_a_gpu;  // among its own ranks
+  const char *gin_refusal;  // why there are no one-sided calls, or NULL
+  bool shares_a_gpu;        // among its own ranks
   struct mapped_transport transport;
 };
 

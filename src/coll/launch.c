@@ -112,6 +112,39 @@ static ncclResult_t wait_in_stream(const struct launches *all, int step) {
   return ncclSuccess;
 }
 
+static ncclResult_t ship_for(const struct task *task, const struct queue *queue, int step) {
+  struct seat *seat = task->seat;
+  partcclTransfer_t transfers[2 * MAX_RANKS];
+  // A call is over only when its peers have all that it owes them, so that its rank may then leave.
+  const struct freight freight = {
+      transfers,
+      plan_shipment(&task->schedule, seat->crew->transport.heaps.of_rank, seat->rank, task->send,
+                    step, transfers),
+      .shuns_queues = seat->crew->shape.engines == ENGINES_IN_STREAM,
+      .drains = step == plan_last_shipping_step(&task->schedule.plan)};
+  return engines_ship(&seat->engines, queue, &freight);
+}
+
+static bool is_by_engines(const struct task *task) {
+  return task->schedule.plan.algorithm == ALGORITHM_ENGINES;
+}
+
+// Runs the steps from `first` on with a launch each.
+static ncclResult_t run_step_by_step(const struct launches *all, const struct task *task,
+                                     int first) {
+  for (int step = first; step < task->schedule.plan.steps; step++) {
+    if (step > 0 && all->crew->shape.takes_turns) TRY(wait_in_stream(all, step));
+    TRY(run_steps(all, step, step + 1));
+    if (!is_by_engines(task)) continue;
+    FOR_EACH_LAUNCH(launch, all) {
+      launch->kernel.may_start_early = false;
+      for (int i = 0; i < launch->count; i++)
+        TRY(ship_for(launch->tasks[i], queue_of(launch), step));
+    }
+  }
+  return ncclSuccess;
+}
+
 // A lone rank's input is its result, unless it is scaled.
 static bool only_copies(const struct task *task) {
   const struct plan *plan = &task->schedule.plan;
@@ -127,23 +160,16 @@ static ncclResult_t copy(const struct task *task) {
 static ncclResult_t run_on_cpu(const struct launches *all, const struct task *first,
                                int task_count) {
   if (only_copies(first)) return copy(first);
-  const int steps = first->schedule.plan.steps;
   // Step 0 never waits, so on its own it sends the data before any header is awaited.
   TRY(run_steps(all, 0, 1));
-  if (task_count == 1) return run_steps(all, 1, steps);
-  for (int step = 1; step < steps; step++) TRY(run_steps(all, step, step + 1));
-  return ncclSuccess;
+  if (task_count > 1 || is_by_engines(first)) return run_step_by_step(all, first, 1);
+  return run_steps(all, 1, first->schedule.plan.steps);
 }
 
 static ncclResult_t queue_kernels(const struct launches *all, const struct task *first) {
   if (only_copies(first)) return copy(first);
-  const int steps = first->schedule.plan.steps;
-  if (!all->crew->shape.takes_turns) return run_steps(all, 0, steps);
-  for (int step = 0; step < steps; step++) {
-    if (step > 0) TRY(wait_in_stream(all, step));
-    TRY(run_steps(all, step, step + 1));
-  }
-  return ncclSuccess;
+  if (all->crew->shape.takes_turns || is_by_engines(first)) return run_step_by_step(all, first, 0);
+  return run_steps(all, 0, first->schedule.plan.steps);
 }
 
 static ncclResult_t queue_on_gpu(const struct launches *all, const struct task *first) {

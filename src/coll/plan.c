@@ -13,6 +13,8 @@ enum {
   BLOCK_PASS_BYTES = BLOCK_THREADS * GPU_PACK_BYTES,
   LEAST_ROUND_BYTES = 64 * KIB,
   DIRECT_STEPS = 3,
+  // Engines need a launch for each step, which fewer rounds than this do not make up for.
+  ENGINES_ABOVE_BYTES = 8 * MIB,
 };
 
 static uint64_t divide_up(uint64_t value, uint64_t divisor) {
@@ -70,6 +72,13 @@ static struct choice choose(const struct shape *shape, const struct heap_layout 
   }
   if (shape->algorithm == ALGO_STAGED) return (struct choice){ALGORITHM_STAGED, false};
   if (shape->algorithm == ALGO_TWO_SHOT) return (struct choice){ALGORITHM_LINES_TWO_SHOT, false};
+
+  const bool engines_pay = shape->algorithm == ALGO_AUTO && shape->engines == ENGINES_QUEUED &&
+                           !shape->one_package && (shape->protocols & PROTO_SIMPLE) &&
+                           bytes > ENGINES_ABOVE_BYTES;
+  if (engines_pay || (shape->algorithm == ALGO_ENGINES && shape->engines != ENGINES_UNUSED)) {
+    return (struct choice){ALGORITHM_ENGINES, false};
+  }
 
   const struct limits limits = find_limits(shape, layout);
   const bool one_shot = shape->algorithm == ALGO_ONE_SHOT;
@@ -129,9 +138,14 @@ static uint64_t plan_steps(const struct shape *shape, const struct heap_layout *
     plan->steps = (int)plan->rounds + 1;
     return divide_up(plan->slot_bytes, BLOCK_THREADS * PAIR_PAYLOAD_BYTES) + header_checkers;
   }
+  const uint32_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES;
+  if (plan->algorithm == ALGORITHM_ENGINES) {
+    cut_into_rounds(plan, ranks, layout->scattered_chunks.stride, pack, false);
+    plan->steps = plan_last_shipping_step(plan) + plan->lag + 1;
+    return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
+  }
   if (plan->algorithm == ALGORITHM_STAGED) {
-    cut_into_rounds(plan, ranks, staging_capacity(shape, layout),
-                    shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES, false);
+    cut_into_rounds(plan, ranks, staging_capacity(shape, layout), pack, false);
     const bool surely_direct = plan->tries_direct && shape->one_address_space;
     plan->steps = surely_direct ? DIRECT_STEPS : (int)plan->rounds + 3;
     return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
@@ -150,7 +164,12 @@ void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
   const uint64_t bytes = request->count * type->bytes;
   const uint64_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES * 8;
   const struct choice choice = choose(shape, &scratch->layout, bytes);
+  // Twice the lag takes twice the banks, in the same space.
+  const uint32_t lag =
+      choice.algorithm == ALGORITHM_ENGINES && shape->engines == ENGINES_QUEUED ? 2 : 1;
   schedule->layout = scratch->layout;
+  schedule->layout.scattered_chunks.stride >>= lag - 1;
+  schedule->layout.published_chunks.stride >>= lag - 1;
   schedule->plan = (struct plan){
       .signature = signature_of_all_reduce(request->count, request->type, request->operation),
       .bytes = bytes,
@@ -163,10 +182,10 @@ void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
       .operation = request->operation,
       .is_signed = type->is_signed,
       .one_memory = shape->one_memory,
-
+      .lag = lag,
       .streaming = 2 * bytes * ranks > shape->cache_bytes / 2};
   schedule->useful_blocks =
-      (int)least(plan_steps(shape, &scratch->layout, &schedule->plan), MAX_BLOCKS);
+      (int)least(plan_steps(shape, &schedule->layout, &schedule->plan), MAX_BLOCKS);
   // With two ranks, a thread needs two packs to have enough loads in flight.
   const uint64_t passes = divide_up(schedule->plan.direct_slice_bytes, BLOCK_PASS_BYTES);
   schedule->useful_direct_blocks =
@@ -174,7 +193,8 @@ void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
   static const int families[] = {[ALGORITHM_WORDS] = FAMILY_words,
                                  [ALGORITHM_LINES_ONE_SHOT] = FAMILY_lines,
                                  [ALGORITHM_LINES_TWO_SHOT] = FAMILY_lines,
-                                 [ALGORITHM_STAGED] = FAMILY_bulk};
+                                 [ALGORITHM_STAGED] = FAMILY_bulk,
+                                 [ALGORITHM_ENGINES] = FAMILY_bulk};
   schedule->kernel = (families[choice.algorithm] * ELEMENT_COUNT) + type->element;
 }
 
@@ -182,6 +202,7 @@ const char *plan_algorithm_name(const struct plan *plan) {
   static const char *const names[] = {[ALGORITHM_WORDS] = "oneshot/LL",
                                       [ALGORITHM_LINES_ONE_SHOT] = "oneshot/LL128",
                                       [ALGORITHM_LINES_TWO_SHOT] = "twoshot/LL128",
-                                      [ALGORITHM_STAGED] = "staged"};
+                                      [ALGORITHM_STAGED] = "staged",
+                                      [ALGORITHM_ENGINES] = "engines"};
   return names[plan->algorithm];
 }

@@ -1,5 +1,6 @@
 // Lays out a rank's heap. Strides depend on the communicator alone, never on a call.
 #include "coll/plan.h"
+#include "core/config.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20, REGION_ALIGNMENT = 4 * KIB };
 
@@ -47,6 +48,8 @@ void plan_scratch(const struct shape *shape, struct scratch *scratch) {
   layout->headers = take_slots(&used, ranks, HEADER_BYTES);
   layout->meetings = take(&used, blocks * ranks * sizeof(uint64_t));
   layout->knocks = take(&used, ranks * sizeof(uint64_t));
+  scratch->port = take(&used, sizeof(partcclPort_t));
+  scratch->signals = take(&used, sizeof(uint64_t) * 2 * ranks * PARTCCL_SIGNALS);
   layout->scattered_lines = take_slots(&used, ranks, lines);
   layout->scattered_chunks = take_slots(&used, ranks, chunks);
   const size_t unpublished = used;
@@ -54,5 +57,6 @@ void plan_scratch(const struct shape *shape, struct scratch *scratch) {
   layout->published_lines = take_slots(&used, ranks, lines);
   layout->published_chunks = take_slots(&used, ranks, chunks);
   scratch->first_heap_bytes = used;
-  layout->spacing = shape->one_memory ? unpublished : used;
+  // Engines deliver results to every heap.
+  layout->spacing = shape->one_memory && shape->algorithm != ALGO_ENGINES ? unpublished : used;
 }

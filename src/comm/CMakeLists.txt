@@ -1,2 +1,2 @@
-target_sources(partccl_objects PRIVATE admission.c health.c init.c options.c)
+target_sources(partccl_objects PRIVATE admission.c forming.c gin.c health.c init.c options.c)
 add_subdirectory(bootstrap)

@@ -31,8 +31,9 @@ static ncclResult_t check_against_first(const struct rank_record *records, int r
                 rank);
   }
   if (other->algorithm != first->algorithm || other->protocols != first->protocols) {
-    return FAIL(ncclInvalidUsage, "rank 0 and rank %d differ in %s", rank,
-                other->algorithm != first->algorithm ? "PARTCCL_ALGO" : "NCCL_PROTO");
+    return FAIL(
+        ncclInvalidUsage, "rank 0 and rank %d differ in %s", rank,
+        other->algorithm != first->algorithm ? "PARTCCL_ALGO or their CTA policy" : "NCCL_PROTO");
   }
   return ncclSuccess;
 }

@@ -19,6 +19,8 @@ struct rank_record {
   int32_t algorithm;
   int32_t protocols;
   int32_t admits_sharing;
+  int32_t gin_type;
+  int32_t gin_on_partitions;
 };
 
 ncclResult_t admission_decide(const struct rank_record *records, int count, struct shape *shape);

@@ -2,7 +2,7 @@
 
 #include "core/error.h"
 
-// A mismatch makes ranks leave, so it is the deeper cause if there are both.
+// A mismatch or a stall makes ranks leave, so it is the deeper cause if there are both.
 static int find_witness(const struct board *board, int rank_count) {
   int witness = 0;
   for (int rank = 1; rank < rank_count; rank++) {
@@ -11,6 +11,17 @@ static int find_witness(const struct board *board, int rank_count) {
     }
   }
   return witness;
+}
+
+static void describe_stall(int rank, int engine, int peer, struct text *text) {
+  if (engine == PROXY_ENGINE) {
+    text_append(text, "the helper thread that copies for rank %d", rank);
+  } else {
+    text_append(text, "rank %d's queue on SDMA engine %d", rank, engine);
+  }
+  text_append(text, " has stalled");
+  if (peer != rank) text_append(text, " in a transfer to rank %d", peer);
+  text_append(text, ". PARTCCL_ENGINE_TIMEOUT_MS sets how long it may");
 }
 
 static ncclResult_t describe_fault(const struct ncclComm *comm, struct text *text) {
@@ -24,6 +35,10 @@ static ncclResult_t describe_fault(const struct ncclComm *comm, struct text *tex
     text_append(text, " and rank %d made ", culprit);
     signature_describe((struct signature){report->counts[1], report->kinds[1]}, text);
     return ncclInvalidUsage;
+  }
+  if (board_read(&report->fault) == FAULT_STALLED_QUEUE) {
+    describe_stall(witness, report->engine, culprit, text);
+    return witness == comm->rank ? ncclSystemError : ncclRemoteError;
   }
   const enum presence presence = board_presence(board, culprit);
   const char *fate = "has died, or exited without destroying its communicator";

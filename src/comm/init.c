@@ -1,18 +1,12 @@
 #include "comm/init.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "comm/bootstrap/bootstrap.h"
+#include "comm/forming.h"
 #include "comm/options.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/log.h"
-
-struct outcome {
-  ncclResult_t result;
-  char cause[ERROR_TEXT_BYTES];
-};
 
 static ncclResult_t take_seat(struct init *init) {
   const struct init_request *request = &init->request;
@@ -37,9 +31,11 @@ static ncclResult_t take_seat(struct init *init) {
                                       .cache_bytes = device->cache_bytes,
                                       .first_epoch = config->test_first_epoch,
                                       .backend = device->backend->kind,
-                                      .algorithm = config->algorithm,
+                                      .algorithm = options.algorithm,
                                       .protocols = config->protocols,
-                                      .admits_sharing = config->multi_rank_gpu};
+                                      .admits_sharing = config->multi_rank_gpu,
+                                      .gin_type = config->gin_type,
+                                      .gin_on_partitions = config->gin_on_partitions};
   partition_identify(config, device, courier->name, green_context, &init->record.partition);
   return ncclSuccess;
 }
@@ -79,75 +75,6 @@ void init_cancel(struct init *init, ncclResult_t reason) {
   init->result = reason;
 }
 
-// Gives every rank the first failure among them.
-static ncclResult_t agree(struct bootstrap *bootstrap, int rank_count, ncclResult_t own_result) {
-  if (!bootstrap) return own_result;
-  struct outcome own = {own_result, ""};
-  if (own_result != ncclSuccess)
-    snprintf(own.cause, sizeof own.cause, "%s", error_text_of_thread());
-  struct outcome *outcomes = malloc(rank_count * sizeof *outcomes);
-  if (!outcomes) return FAIL_NO_MEMORY();
-  ncclResult_t result = bootstrap_all_gather(bootstrap, &own, sizeof own, outcomes);
-  if (own_result != ncclSuccess) result = own_result;
-  for (int rank = 0; rank < rank_count && result == ncclSuccess; rank++) {
-    if (outcomes[rank].result == ncclSuccess) continue;
-    result = FAIL(outcomes[rank].result, "init failed on rank %d: %.*s", rank, ERROR_TEXT_BYTES,
-                  outcomes[rank].cause);
-  }
-  free(outcomes);
-  return result;
-}
-
-static ncclResult_t equip_crew(struct crew *crew, const struct rank_record *records,
-                               const struct shape *shape, int leader) {
-  struct mapped_transport *transport = &crew->transport;
-  crew->shape = *shape;
-  plan_scratch(shape, &crew->scratch);
-  admission_describe_site(records, shape->rank_count, leader, &crew->scratch, &transport->site);
-  transport->site.device = crew->seats[leader]->device;
-  transport->is_idle = crew_is_idle;
-  transport->idle_context = crew;
-  for (int rank = leader; rank < shape->rank_count; rank++) {
-    struct seat *seat = crew->seats[rank];
-    if (!seat) continue;
-    transport->site.ranks[rank].device = seat->device;
-    seat->foreign_sharers = admission_foreign_sharers(records, shape->rank_count, rank);
-    for (int other = leader; other < rank && !shape->on_cpu; other++) {
-      crew->shares_a_gpu |= transport->site.ranks[other].device == seat->device;
-    }
-  }
-  return mapped_offer(transport);
-}
-
-// The lowest rank of each process works for all its siblings.
-static ncclResult_t form(const struct init *init, struct bootstrap *bootstrap,
-                         struct rank_record *records) {
-  const struct ncclComm *comm = init->comm;
-  struct crew *crew = comm->seat->crew;
-  records[0] = init->record;
-  if (bootstrap) TRY(bootstrap_all_gather(bootstrap, &init->record, sizeof init->record, records));
-  crew_stop_forming(crew);
-  struct shape shape;
-  TRY(admission_decide(records, comm->rank_count, &shape));
-
-  int leader = 0;
-  while (!crew->seats[leader]) leader++;
-  for (int phase = 0; phase < 2; phase++) {
-    ncclResult_t result = ncclSuccess;
-    if (leader == comm->rank) {
-      pthread_mutex_lock(&crew->mutex);
-      result =
-          phase == 0 ? equip_crew(crew, records, &shape, leader) : mapped_connect(&crew->transport);
-      pthread_mutex_unlock(&crew->mutex);
-    }
-    TRY(agree(bootstrap, comm->rank_count, result));
-  }
-  pthread_mutex_lock(&crew->mutex);
-  board_start_watching(&crew->transport.board);
-  pthread_mutex_unlock(&crew->mutex);
-  return ncclSuccess;
-}
-
 static void log_completion(const struct init *init) {
   const struct ncclComm *comm = init->comm;
   const struct crew *crew = comm->seat->crew;
@@ -168,9 +95,7 @@ static void log_completion(const struct init *init) {
 static ncclResult_t run(const struct init *init) {
   struct bootstrap *bootstrap = NULL;
   TRY(join(init, &bootstrap));
-  struct rank_record *records = malloc(init->request.rank_count * sizeof *records);
-  const ncclResult_t result = records ? form(init, bootstrap, records) : FAIL_NO_MEMORY();
-  free(records);
+  const ncclResult_t result = form_communicator(init, bootstrap);
   bootstrap_leave(bootstrap);
   return result;
 }

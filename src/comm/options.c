@@ -59,7 +59,11 @@ ncclResult_t options_resolve(const ncclConfig_t *given, const struct config *con
   ncclConfig_t checked = NCCL_CONFIG_INITIALIZER;
   if (given) TRY(read_fields(given, &checked));
   const int hold = config->test_hold_rank == rank ? config->test_hold_microseconds : 0;
+  int policy = checked.CTAPolicy == NCCL_CONFIG_UNDEF_INT ? 0 : checked.CTAPolicy;
+  if (config->cta_policy != CONFIG_UNSET) policy = config->cta_policy;
+  const bool wants_engines = config->algorithm == ALGO_AUTO && (policy & NCCL_CTA_POLICY_ZERO) != 0;
   *options = (struct seat_options){
+      .algorithm = wants_engines ? ALGO_ENGINES : config->algorithm,
       .min_blocks = blocks_from(config->min_ctas, checked.minCTAs, 1),
       .max_blocks = blocks_from(config->max_ctas, checked.maxCTAs, MAX_BLOCKS),
       .hold_microseconds = hold < UINT16_MAX ? hold : UINT16_MAX,

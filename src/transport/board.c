@@ -32,6 +32,14 @@ void board_mark_departure(const struct shared_board *board, int rank, enum prese
   open_gates(board);
 }
 
+static void mark_fault(const struct shared_board *board, int rank, enum fault_kind kind,
+                       int culprit) {
+  WRITE(board->on_host->ranks[rank].culprit, culprit);
+  WRITE(board->on_host->ranks[rank].fault, kind);
+  WRITE(board->on_host->failed, 1);
+  open_gates(board);
+}
+
 void board_mark_mismatch(const struct shared_board *board, int rank, struct signature own,
                          int culprit, struct signature theirs) {
   struct board_rank *report = &board->on_host->ranks[rank];
@@ -39,10 +47,12 @@ void board_mark_mismatch(const struct shared_board *board, int rank, struct sign
   WRITE(report->kinds[0], own.kind);
   WRITE(report->counts[1], theirs.count);
   WRITE(report->kinds[1], theirs.kind);
-  WRITE(report->culprit, culprit);
-  WRITE(report->fault, FAULT_MISMATCH);
-  WRITE(board->on_host->failed, 1);
-  open_gates(board);
+  mark_fault(board, rank, FAULT_MISMATCH, culprit);
+}
+
+void board_mark_stall(const struct shared_board *board, int rank, int engine, int peer) {
+  WRITE(board->on_host->ranks[rank].engine, engine);
+  mark_fault(board, rank, FAULT_STALLED_QUEUE, peer < 0 ? rank : peer);
 }
 
 static void look_for_deaths(void *context) {

@@ -31,6 +31,9 @@ void board_mark_departure(const struct shared_board *board, int rank, enum prese
 void board_mark_mismatch(const struct shared_board *board, int rank, struct signature own,
                          int culprit, struct signature theirs);
 
+// `peer` is -1 if the engine was past all its transfers.
+void board_mark_stall(const struct shared_board *board, int rank, int engine, int peer);
+
 static inline uint32_t board_read(const uint32_t *word) {
   return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }

@@ -8,13 +8,11 @@
 #include "core/error.h"
 #include "core/thread.h"
 
-enum { ROUND_MILLISECONDS = 250 };
-
 static void *run(void *argument) {
   const struct service *service = argument;
   for (;;) {
     struct pollfd inputs[] = {{service->stop, POLLIN, 0}, {service->wake_on, POLLIN, 0}};
-    poll(inputs, 2, ROUND_MILLISECONDS);
+    poll(inputs, 2, SERVICE_ROUND_MILLISECONDS);
     if (inputs[0].revents != 0) return NULL;
     service->work(service->context);
   }

@@ -7,6 +7,8 @@
 
 #include "nccl.h"
 
+enum { SERVICE_ROUND_MILLISECONDS = 250 };
+
 struct service {
   void (*work)(void *context);
   void *context;

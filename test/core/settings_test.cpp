@@ -123,7 +123,7 @@ TEST_F(Settings, MisspeltNameGetsASuggestion) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"PARTCCL_BACKNED", "PARTCCL_BACKEND"},
       {"PARTCCL_ALGORITHM", "PARTCCL_ALGO"},
-      {"PARTCCL_TIMEOUT", "PARTCCL_INIT_TIMEOUT"},
+      {"PARTCCL_TIMEOUT_MS", "PARTCCL_ENGINE_TIMEOUT_MS"},
       {"PARTCCL_DEBUG", "NCCL_DEBUG"},
       {"NCCL_debug", "NCCL_DEBUG"},
   };

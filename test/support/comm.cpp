@@ -42,7 +42,7 @@ Settings ScopedSettings::Exchange(const Settings &settings) {
 }
 
 std::vector<Path> EveryPath() {
-  return {kOneShotLL, kOneShotLL128, kTwoShot, kDirect, kStaged, kDefaultPath};
+  return {kOneShotLL, kOneShotLL128, kTwoShot, kDirect, kStaged, kEngines, kDefaultPath};
 }
 
 Settings Hold(int rank, int microseconds) {

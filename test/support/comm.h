@@ -42,6 +42,7 @@ constexpr Path kOneShotLL128 = {"oneshot/LL128", "oneshot", "LL128", false};
 constexpr Path kTwoShot = {"twoshot/LL128", "twoshot", nullptr, false};
 constexpr Path kDirect = {"direct", "direct", nullptr, true};
 constexpr Path kStaged = {"staged", "staged", nullptr, false};
+constexpr Path kEngines = {"engines", "engines", nullptr, false};
 
 std::vector<Path> EveryPath();
 // Holds a rank up in the middle of its reads, and its last warp before its stores.

@@ -68,6 +68,8 @@ TEST(Scratch, RegionsAreDisjointAndInsideTheHeap) {
         {0, sizeof(heap_state)},
         {layout.meetings, (ranks.on_cpu ? 1 : MAX_BLOCKS) * count * sizeof(uint64_t)},
         {layout.knocks, count * sizeof(uint64_t)},
+        {heap.port, sizeof(partcclPort_t)},
+        {heap.signals, 2 * count * PARTCCL_SIGNALS * sizeof(uint64_t)},
         range(layout.headers),
         range(layout.scattered_lines),
         range(layout.scattered_chunks)};

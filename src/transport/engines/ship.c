@@ -1,0 +1,82 @@
+// Puts transfers into a stream: as a kernel that feeds the queues, or as the runtime's copies and a
+// kernel that counts them.
+#include "core/error.h"
+#include "transport/engines/parts.h"
+
+struct loading {
+  struct engines *engines;
+  const struct queue *stream;
+  int transfer_count;
+  struct kernel_launch launch;
+};
+
+static ncclResult_t depart(struct loading *loading) {
+  struct kernel_launch *launch = &loading->launch;
+  const struct shipment *shipment = &launch->args.shipment;
+  if (loading->transfer_count == 0) return ncclSuccess;
+  for (int row = 0; row < launch->calls; row++) {
+    const int queue = +shipment->consignments[row].queue;
+    if (queue == PARTCCL_NO_QUEUE) continue;
+    if (loading->stream->capture != 0) {
+      engines_expect_unannounced(loading->engines);
+    } else {
+      helper_announce(loading->engines, &loading->engines->queues[queue]);
+    }
+  }
+  launch->used_bytes =
+      (const char *)&shipment->transfers[loading->transfer_count] - (const char *)&launch->args;
+  TRY(loading->stream->device->backend->launch(loading->stream, launch));
+  launch->calls = loading->transfer_count = 0;
+  return ncclSuccess;
+}
+
+static ncclResult_t load(struct loading *loading, int queue, partcclTransfer_t transfer) {
+  struct shipment *shipment = &loading->launch.args.shipment;
+  if (transfer.bytes == 0 && !transfer.counter) return ncclSuccess;
+  if (loading->transfer_count == MAX_TRANSFERS_PER_LAUNCH) TRY(depart(loading));
+  const int index = loading->transfer_count++;
+  const bool joins_last =
+      index > 0 && shipment->consignments[loading->launch.calls - 1].queue == queue &&
+      (queue != PARTCCL_NO_QUEUE || shipment->transfers[index - 1].peer == transfer.peer);
+  if (!joins_last)
+    shipment->consignments[loading->launch.calls++] = (struct consignment){index, 0, (int8_t)queue};
+  shipment->consignments[loading->launch.calls - 1].count++;
+  shipment->transfers[index] = transfer;
+  return ncclSuccess;
+}
+
+static ncclResult_t load_queue(struct loading *loading, const struct freight *freight, int queue) {
+  const struct queue *stream = loading->stream;
+  for (int i = 0; i < freight->count; i++) {
+    partcclTransfer_t transfer = freight->transfers[i];
+    if (queue !=
+        (freight->shuns_queues ? PARTCCL_NO_QUEUE : queue_of_peer(loading->engines, transfer.peer)))
+      continue;
+    if (queue == PARTCCL_NO_QUEUE && transfer.bytes > freight->most_stored_bytes) {
+      TRY(stream->device->backend->copy(stream, transfer.to, transfer.from, transfer.bytes));
+      transfer.bytes = 0;
+    }
+    TRY(load(loading, queue, transfer));
+  }
+  return ncclSuccess;
+}
+
+ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,
+                          const struct freight *freight) {
+  struct loading loading;
+  loading.engines = engines;
+  loading.stream = queue;
+  loading.transfer_count = 0;
+  loading.launch.kernel = KERNEL_SHIP;
+  loading.launch.blocks = 1;
+  loading.launch.calls = 0;
+  loading.launch.may_start_early = false;
+  loading.launch.args.shipment.port = engines->port;
+  loading.launch.args.shipment.drains = freight->drains;
+  for (int index = PARTCCL_NO_QUEUE; index < engines->queue_count; index++)
+    TRY(load_queue(&loading, freight, index));
+  TRY(depart(&loading));
+  // The kernel does not wait after a failure.
+  if (freight->drains && !queue->device->backend->streams) engines_drain(engines);
+  return ncclSuccess;
+}
