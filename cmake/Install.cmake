@@ -5,6 +5,8 @@ include(CMakePackageConfigHelpers)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/PartCCL)
 set_target_properties(partccl_headers PROPERTIES EXPORT_NAME headers)
+# Through this run path the libraries find the module that holds libhsakmt.
+set_target_properties(nccl rccl PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS nccl rccl partccl_headers EXPORT PartCCL
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)

@@ -12,6 +12,17 @@ static enum runtime_state start(const char **reason) {
   return RUNTIME_READY;
 }
 
+static ncclResult_t count_devices(int *count) {
+  *count = 1;
+  return ncclSuccess;
+}
+
+static ncclResult_t read_label(int ordinal, struct device_label *label) {
+  (void)ordinal;
+  *label = (struct device_label){.name = "CPU", .architecture = "cpu", .units = 1};
+  return ncclSuccess;
+}
+
 // Every device number names the host.
 static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
   (void)ordinal;
@@ -25,7 +36,6 @@ static ncclResult_t create(const struct device *location, struct device **create
   if (!device) return FAIL_NO_MEMORY();
   *device = *location;
   device->scheduler = 1;
-  unit_set_fill(&device->units, 1);
   *created = device;
   return ncclSuccess;
 }
@@ -55,5 +65,15 @@ static ncclResult_t copy(const struct queue *queue, void *to, const void *from, 
   return ncclSuccess;
 }
 
-const struct backend cpu_backend = {BACKEND_CPU, start, locate,       create, resolve_stream,
-                                    launch,      copy,  &host_memory, NULL};
+const struct backend cpu_backend = {
+    .kind = BACKEND_CPU,
+    .start = start,
+    .count_devices = count_devices,
+    .read_label = read_label,
+    .locate = locate,
+    .create = create,
+    .resolve_stream = resolve_stream,
+    .launch = launch,
+    .copy = copy,
+    .memory = &host_memory,
+};

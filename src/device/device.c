@@ -125,7 +125,7 @@ static ncclResult_t detect_backend(const struct backend **backend) {
   return ncclSuccess;
 }
 
-static ncclResult_t choose_backend(enum backend_kind kind, const struct backend **backend) {
+ncclResult_t backend_choose(enum backend_kind kind, const struct backend **backend) {
   if (kind == BACKEND_AUTO) return detect_backend(backend);
   *backend = &cpu_backend;
   for (const struct gpu_runtime *gpu = runtimes; gpu < runtimes + RUNTIME_COUNT; gpu++) {
@@ -137,12 +137,18 @@ static ncclResult_t choose_backend(enum backend_kind kind, const struct backend 
   return ncclSuccess;
 }
 
-static ncclResult_t find_or_create(const struct device *location, struct device **device) {
+static ncclResult_t find_or_create(struct device *location, struct device **device) {
   for (*device = open_devices; *device; *device = (*device)->next) {
     if ((*device)->backend == location->backend && (*device)->context_id == location->context_id) {
       return ncclSuccess;
     }
   }
+  struct device_label label = {0};
+  TRY(location->backend->read_label(location->ordinal, &label));
+  memcpy(location->uuid, label.uuid, sizeof label.uuid);
+  memcpy(location->bus_id, label.bus_id, sizeof label.bus_id);
+  location->is_mig = label.is_mig;
+  unit_set_fill(&location->units, label.units);
   TRY(location->backend->create(location, device));
   (*device)->next = open_devices;
   open_devices = *device;
@@ -153,7 +159,7 @@ ncclResult_t device_open(const struct config *config, int ordinal, struct device
                          uint64_t *green_context) {
   struct device location = {0};
   *green_context = 0;
-  TRY(choose_backend(config->backend, &location.backend));
+  TRY(backend_choose(config->backend, &location.backend));
   TRY(location.backend->locate(ordinal, &location, green_context));
   pthread_mutex_lock(&devices_mutex);
   const ncclResult_t result = find_or_create(&location, device);

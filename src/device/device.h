@@ -12,13 +12,29 @@
 #include "kernels/args.h"
 #include "nccl.h"
 
-enum { UUID_BYTES = 16, BUS_ID_BYTES = 24, CURRENT_DEVICE = -1 };
+enum {
+  UUID_BYTES = 16,
+  BUS_ID_BYTES = 24,
+  DEVICE_NAME_BYTES = 96,
+  ARCHITECTURE_BYTES = 16,
+  CURRENT_DEVICE = -1
+};
 
 // The compute units that a stream's kernels run on.
 struct unit_set {
   uint64_t green_context;  // 0 for none
   int count;
   uint64_t mask[SURVEY_UNITS / 64];  // all ones if not known
+};
+
+// What a runtime tells of a device without loading anything on it.
+struct device_label {
+  uint8_t uuid[UUID_BYTES];
+  char bus_id[BUS_ID_BYTES];
+  char name[DEVICE_NAME_BYTES];           // empty on HIP, where HSA has it
+  char architecture[ARCHITECTURE_BYTES];  // likewise
+  int units;
+  bool is_mig;
 };
 
 // An address space on a GPU, with the kernels loaded. It lasts as long as the process.
@@ -28,6 +44,7 @@ struct device {
   uint64_t context_id;
   void *context;
   int ordinal;
+  bool is_mig;
   uint8_t uuid[UUID_BYTES];
   char bus_id[BUS_ID_BYTES];
   struct unit_set units;
@@ -91,6 +108,8 @@ struct backend {
   enum backend_kind kind;
   // Loads the runtime, once. Unless it is ready, *reason says why not.
   enum runtime_state (*start)(const char **reason);
+  ncclResult_t (*count_devices)(int *count);
+  ncclResult_t (*read_label)(int ordinal, struct device_label *label);
   // Fills in the ordinal, the context and its id. CURRENT_DEVICE may give a green context.
   ncclResult_t (*locate)(int ordinal, struct device *location, uint64_t *green_context);
   ncclResult_t (*create)(const struct device *location, struct device **device);
@@ -102,6 +121,9 @@ struct backend {
 };
 
 const char *backend_name(enum backend_kind kind);
+
+// Also starts its runtime.
+ncclResult_t backend_choose(enum backend_kind kind, const struct backend **backend);
 
 // Chooses the back end, and finds or loads the device.
 ncclResult_t device_open(const struct config *config, int ordinal, struct device **device,

@@ -1,1 +1,6 @@
-target_sources(partccl_objects PRIVATE partition.c)
+target_sources(partccl_objects PRIVATE agents.c inventory.c kfd.c partition.c pci.c)
+if(PARTCCL_HAVE_HIP)
+  target_sources(partccl_objects PRIVATE hsa.c)
+else()
+  target_sources(partccl_objects PRIVATE without_hsa.c)
+endif()

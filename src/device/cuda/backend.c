@@ -1,4 +1,5 @@
 // The CUDA back end: contexts, kernels and launches.
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,26 @@ enum {
   FIRST_PTX_WITH_DEPENDENT_LAUNCH = 90
 };
 
+static ncclResult_t count_devices(int *count) {
+  return CU(cuDeviceGetCount, count);
+}
+
+static ncclResult_t read_label(int ordinal, struct device_label *label) {
+  CUuuid uuid;
+  int major = 0;
+  int minor = 0;
+  TRY(CU(cuDeviceGetUuid, &uuid, ordinal));
+  memcpy(label->uuid, uuid.bytes, sizeof label->uuid);
+  TRY(CU(cuDeviceGetPCIBusId, label->bus_id, sizeof label->bus_id, ordinal));
+  TRY(CU(cuDeviceGetName, label->name, sizeof label->name, ordinal));
+  // The driver has no attribute for it, but names an instance as in "NVIDIA H100 MIG 1g.10gb".
+  label->is_mig = strstr(label->name, " MIG ") != NULL;
+  TRY(CU(cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, ordinal));
+  TRY(CU(cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, ordinal));
+  snprintf(label->architecture, sizeof label->architecture, "sm_%d", major * 10 + minor);
+  return CU(cuDeviceGetAttribute, &label->units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, ordinal);
+}
+
 static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
   CUcontext context = NULL;
   if (ordinal == CURRENT_DEVICE) TRY(CU(cuCtxGetCurrent, &context));
@@ -22,7 +43,7 @@ static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green
     if (green) TRY(cuda_green_context_id(green, green_context));
   } else {
     int count = 0;
-    TRY(CU(cuDeviceGetCount, &count));
+    TRY(count_devices(&count));
     if (ordinal >= count) {
       return FAIL(ncclInvalidArgument, "there is no device %d, as %d are visible", ordinal, count);
     }
@@ -39,17 +60,10 @@ static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green
 
 static ncclResult_t describe(struct device *device) {
   const CUdevice gpu = device->ordinal;
-  CUuuid uuid;
-  int units = 0;
   int cache_bytes = 0;
   int under_mps = 0;
-  TRY(CU(cuDeviceGetUuid, &uuid, gpu));
-  TRY(CU(cuDeviceGetPCIBusId, device->bus_id, sizeof device->bus_id, gpu));
-  TRY(CU(cuDeviceGetAttribute, &units, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu));
   TRY(CU(cuDeviceGetAttribute, &cache_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, gpu));
   TRY(CU(cuDeviceGetAttribute, &under_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, gpu));
-  memcpy(device->uuid, uuid.bytes, sizeof device->uuid);
-  unit_set_fill(&device->units, units);
   device->cache_bytes = cache_bytes;
 
   const char *pipe_directory = getenv("CUDA_MPS_PIPE_DIRECTORY");
@@ -184,6 +198,16 @@ static ncclResult_t copy(const struct queue *queue, void *to, const void *from, 
   return CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, queue->stream);
 }
 
-const struct backend cuda_backend = {BACKEND_CUDA, cuda_start,     locate,
-                                     create,       resolve_stream, launch,
-                                     copy,         &cuda_memory,   &cuda_streams};
+const struct backend cuda_backend = {
+    .kind = BACKEND_CUDA,
+    .start = cuda_start,
+    .count_devices = count_devices,
+    .read_label = read_label,
+    .locate = locate,
+    .create = create,
+    .resolve_stream = resolve_stream,
+    .launch = launch,
+    .copy = copy,
+    .memory = &cuda_memory,
+    .streams = &cuda_streams,
+};

@@ -8,9 +8,21 @@
 
 enum { DEFAULT_HARDWARE_QUEUES = 4, LEGACY_STREAM = 1 };
 
+static ncclResult_t count_devices(int *count) {
+  return HIP(hipGetDeviceCount, count);
+}
+
+static ncclResult_t read_label(int ordinal, struct device_label *label) {
+  hipUUID uuid;
+  TRY(HIP(hipDeviceGetUuid, &uuid, ordinal));
+  memcpy(label->uuid, uuid.bytes, sizeof label->uuid);
+  TRY(HIP(hipDeviceGetPCIBusId, label->bus_id, sizeof label->bus_id, ordinal));
+  return HIP(hipDeviceGetAttribute, &label->units, hipDeviceAttributeMultiprocessorCount, ordinal);
+}
+
 static ncclResult_t locate(int ordinal, struct device *location, uint64_t *green_context) {
   int count = 0;
-  TRY(HIP(hipGetDeviceCount, &count));
+  TRY(count_devices(&count));
   if (ordinal == CURRENT_DEVICE) TRY(HIP(hipGetDevice, &ordinal));
   if (ordinal >= count) {
     return FAIL(ncclInvalidArgument, "there is no device %d, as %d are visible", ordinal, count);
@@ -33,17 +45,14 @@ static ncclResult_t read_unit_mask(hipStream_t stream, struct unit_set *units) {
 }
 
 static ncclResult_t describe(struct device *device) {
-  hipUUID uuid;
   int cache_bytes = 0;
-  TRY(HIP(hipDeviceGetUuid, &uuid, device->ordinal));
-  TRY(HIP(hipDeviceGetPCIBusId, device->bus_id, sizeof device->bus_id, device->ordinal));
   TRY(HIP(hipDeviceGetAttribute, &cache_bytes, hipDeviceAttributeL2CacheSize, device->ordinal));
-  memcpy(device->uuid, uuid.bytes, sizeof device->uuid);
   device->cache_bytes = cache_bytes;
   // The hardware scheduler runs the queues of several processes at once.
   device->scheduler = 1;
   const char *queues = getenv("GPU_MAX_HW_QUEUES");
   device->hardware_queues = queues ? (int)strtol(queues, NULL, 10) : DEFAULT_HARDWARE_QUEUES;
+  memset(device->units.mask, 0, sizeof device->units.mask);
   return read_unit_mask(NULL, &device->units);
 }
 
@@ -125,6 +134,16 @@ static ncclResult_t copy(const struct queue *queue, void *to, const void *from, 
   return HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, queue->stream);
 }
 
-const struct backend hip_backend = {BACKEND_HIP, hip_start,      locate,
-                                    create,      resolve_stream, launch,
-                                    copy,        &hip_memory,    &hip_streams};
+const struct backend hip_backend = {
+    .kind = BACKEND_HIP,
+    .start = hip_start,
+    .count_devices = count_devices,
+    .read_label = read_label,
+    .locate = locate,
+    .create = create,
+    .resolve_stream = resolve_stream,
+    .launch = launch,
+    .copy = copy,
+    .memory = &hip_memory,
+    .streams = &hip_streams,
+};
