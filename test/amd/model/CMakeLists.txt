@@ -1,0 +1,50 @@
+if(NOT PARTCCL_HAVE_ROCM_RUNTIMES)
+  add_test(NAME amd_model COMMAND sh -c "echo 'needs the runtimes of ROCm 6.3 or later'; exit 77")
+  set_tests_properties(amd_model PROPERTIES SKIP_RETURN_CODE 77)
+  return()
+endif()
+
+set(kernels ${PROJECT_SOURCE_DIR}/kernels/collectives.hip)
+set_source_files_properties(${kernels} PROPERTIES
+  LANGUAGE CXX
+  COMPILE_DEFINITIONS
+    "CPU_KERNEL_TABLE=cpu_kernels_baseline;PARTCCL_KERNEL_PLATFORM=\"runtime/platform.h\""
+  COMPILE_OPTIONS "-fno-exceptions;-ffp-contract=off;-fno-strict-aliasing")
+
+add_library(hip_model SHARED ${kernels}
+  runtime/call.cpp runtime/capture.cpp runtime/devices.cpp runtime/events.cpp runtime/graphs.cpp
+  runtime/ipc.cpp runtime/kernels.cpp runtime/memory.cpp runtime/regions.cpp runtime/streams.cpp
+  runtime/tasks.cpp runtime/virtual_memory.cpp sdma/engines.cpp sdma/packets.cpp sdma/queue.cpp)
+target_include_directories(hip_model PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(hip_model SYSTEM PRIVATE ${PARTCCL_THUNK_INCLUDE_DIR})
+target_compile_options(hip_model PRIVATE -O1)
+target_link_libraries(hip_model
+  PUBLIC kfd_stand_in partccl_hip_headers PRIVATE ${PARTCCL_ROCR_LIBRARY} Threads::Threads)
+# Not beside the product's libraries, where a program could find it by accident.
+set_target_properties(hip_model PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} CXX_VISIBILITY_PRESET hidden)
+
+# conda-forge's ROCr needs the newer C++ library that lies beside it.
+file(GLOB cxx_library ${PARTCCL_ROCM_LIBRARY_DIR}/libstdc++.so.6)
+set_property(TARGET hip_model PROPERTY CXX_LIBRARY_OF_ROCR ${cxx_library})
+set(on_model ${CMAKE_CURRENT_BINARY_DIR}/on-model)
+file(GENERATE OUTPUT ${on_model} INPUT on-model.in USE_SOURCE_PERMISSIONS)
+
+function(partccl_add_model_program name)
+  add_executable(${name} ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE hip_model)
+  # What ROCr needs of its own C++ library is found when on-model starts the program.
+  target_link_options(${name} PRIVATE LINKER:--allow-shlib-undefined)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+function(partccl_add_model_test name environment program)
+  add_test(NAME amd_model_${name} COMMAND ${on_model} $<TARGET_FILE:${program}> ${ARGN})
+  set_tests_properties(amd_model_${name} PROPERTIES TIMEOUT 600
+    ENVIRONMENT "NCCL_SOCKET_IFNAME=lo;UCX_NET_DEVICES=lo;${environment}")
+endfunction()
+
+partccl_add_model_program(model_self_test tests/engines_test.cpp tests/runtime_test.cpp)
+target_link_libraries(model_self_test PRIVATE GTest::gtest_main)
+partccl_add_model_test(itself "" model_self_test --gtest_brief=1)
