@@ -1,5 +1,12 @@
 // Events and graph nodes on HIP.
+#include <stdlib.h>
+
 #include "device/hip/runtime.h"
+
+struct event {
+  hipEvent_t handle;
+  _Atomic(hipStream_t) last_stream;  // that it was recorded in
+};
 
 static ncclResult_t synchronize(const struct device *device) {
   ON_DEVICE(device);
@@ -8,17 +15,36 @@ static ncclResult_t synchronize(const struct device *device) {
 
 static ncclResult_t create_event(const struct device *device, struct event **event) {
   ON_DEVICE(device);
-  return HIP(hipEventCreateWithFlags, (hipEvent_t *)event, hipEventDisableTiming);
+  struct event *created = calloc(1, sizeof *created);
+  if (!created) return FAIL_NO_MEMORY();
+  const ncclResult_t result = HIP(hipEventCreateWithFlags, &created->handle, hipEventDisableTiming);
+  if (result == ncclSuccess) {
+    *event = created;
+  } else {
+    free(created);
+  }
+  return result;
 }
 
 static void destroy_event(const struct device *device, struct event *event) {
   ON_DEVICE(device);
-  (void)hip_quietly(hip.hipEventDestroy((hipEvent_t)event));
+  (void)hip_quietly(hip.hipEventDestroy(event->handle));
+  free(event);
+}
+
+// A stream that has been destroyed gives an error.
+static bool is_being_captured(hipStream_t stream) {
+  hipStreamCaptureStatus status = hipStreamCaptureStatusNone;
+  if (!stream) return false;
+  (void)hip_quietly(hip.hipStreamGetCaptureInfo_v2(stream, &status, NULL, NULL, NULL, NULL));
+  return status == hipStreamCaptureStatusActive;
 }
 
 static ncclResult_t query_event(const struct device *device, struct event *event) {
   ON_DEVICE(device);
-  const hipError_t error = hip_quietly(hip.hipEventQuery((hipEvent_t)event));
+  // The query would invalidate the capture, even though the event was recorded before it began.
+  if (is_being_captured(event->last_stream)) return ncclInProgress;
+  const hipError_t error = hip_quietly(hip.hipEventQuery(event->handle));
   if (error == hipErrorNotReady) return ncclInProgress;
   return hip_check(error, "hipEventQuery", __FILE_NAME__, __LINE__);
 }
@@ -28,26 +54,27 @@ static ncclResult_t copy_event(const struct device *device, struct event *event,
                                struct event *copy) {
   ON_DEVICE(device);
   hipStream_t stream = as_hip(device)->waiting_stream;
-  TRY(HIP(hipStreamWaitEvent, stream, (hipEvent_t)event, 0));
-  return HIP(hipEventRecord, (hipEvent_t)copy, stream);
+  TRY(HIP(hipStreamWaitEvent, stream, event->handle, 0));
+  return HIP(hipEventRecord, copy->handle, stream);
 }
 
 static ncclResult_t record(const struct queue *queue, struct event *event) {
   ON_DEVICE(queue->device);
-  return HIP(hipEventRecord, (hipEvent_t)event, queue->stream);
+  event->last_stream = queue->stream;
+  return HIP(hipEventRecord, event->handle, queue->stream);
 }
 
 static ncclResult_t await_event(const struct queue *queue, struct event *event) {
   ON_DEVICE(queue->device);
-  return HIP(hipStreamWaitEvent, queue->stream, (hipEvent_t)event, 0);
+  return HIP(hipStreamWaitEvent, queue->stream, event->handle, 0);
 }
 
 static ncclResult_t add_event_node(const struct queue *queue, struct event *event, bool records,
                                    struct graph_node **node) {
   ON_DEVICE(queue->device);
   hipGraphNode_t *added = (hipGraphNode_t *)node;
-  return records ? HIP(hipGraphAddEventRecordNode, added, queue->graph, NULL, 0, (hipEvent_t)event)
-                 : HIP(hipGraphAddEventWaitNode, added, queue->graph, NULL, 0, (hipEvent_t)event);
+  return records ? HIP(hipGraphAddEventRecordNode, added, queue->graph, NULL, 0, event->handle)
+                 : HIP(hipGraphAddEventWaitNode, added, queue->graph, NULL, 0, event->handle);
 }
 
 static ncclResult_t set_edge(const struct queue *queue, struct graph_node *from,
