@@ -5,12 +5,18 @@ include(CMakePackageConfigHelpers)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/PartCCL)
 set_target_properties(partccl_headers PROPERTIES EXPORT_NAME headers)
-# Through this run path the libraries find the module that holds libhsakmt.
-set_target_properties(nccl rccl PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS nccl rccl partccl_headers EXPORT PartCCL
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+
+# The libraries find the module that holds libhsakmt beside themselves.
+if(TARGET partccl_hsakmt)
+  set_target_properties(nccl rccl PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+  add_dependencies(nccl partccl_hsakmt)
+  add_dependencies(rccl partccl_hsakmt)
+  install(TARGETS partccl_hsakmt DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 install(EXPORT PartCCL NAMESPACE PartCCL:: FILE PartCCLConfig.cmake DESTINATION ${package_directory})
 write_basic_package_version_file(PartCCLConfigVersion.cmake COMPATIBILITY SameMajorVersion)

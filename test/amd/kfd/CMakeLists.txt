@@ -1,4 +1,11 @@
+add_executable(routes_test routes_test.cpp)
+target_compile_options(routes_test PRIVATE -O0)
+target_link_libraries(routes_test PRIVATE partccl_internal GTest::gtest_main)
+add_test(NAME routes COMMAND routes_test --gtest_brief=1)
+
 if(NOT PARTCCL_HAVE_ROCM_RUNTIMES)
+  add_test(NAME kfd COMMAND ${CMAKE_COMMAND} -E echo "Skipped: needs ROCm's runtimes and libhsakmt")
+  set_tests_properties(kfd PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
   return()
 endif()
 
@@ -17,3 +24,12 @@ target_link_libraries(kfd_stand_in PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
 target_link_options(kfd_stand_in PRIVATE LINKER:--version-script=${exports})
 set_target_properties(kfd_stand_in PROPERTIES LINK_DEPENDS ${exports})
+
+# The stand-in is linked first, which does as well as preloading it.
+add_executable(kfd_test discovery_test.cpp node.cpp queues_test.cpp)
+target_compile_options(kfd_test PRIVATE -O0)
+target_link_libraries(kfd_test PRIVATE kfd_stand_in core_test_support)
+add_dependencies(kfd_test partccl_hsakmt)
+set_target_properties(kfd_test PROPERTIES BUILD_RPATH ${PARTCCL_ROCM_LIBRARY_DIR})
+add_test(NAME kfd COMMAND kfd_test --gtest_brief=1)
+set_tests_properties(kfd PROPERTIES TIMEOUT 300)

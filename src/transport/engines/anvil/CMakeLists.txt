@@ -10,6 +10,4 @@ target_include_directories(partccl_hsakmt SYSTEM PRIVATE ${PARTCCL_THUNK_INCLUDE
 target_link_libraries(partccl_hsakmt PRIVATE
   ${PARTCCL_THUNK_LIBRARY} PkgConfig::THUNK_NEEDS Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(partccl_hsakmt PRIVATE LINKER:--exclude-libs,ALL,--no-undefined)
-add_dependencies(partccl_objects partccl_hsakmt)
 target_compile_definitions(partccl_objects PRIVATE PARTCCL_HAVE_THUNK)
-install(TARGETS partccl_hsakmt DESTINATION ${CMAKE_INSTALL_LIBDIR})

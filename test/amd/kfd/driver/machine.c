@@ -14,6 +14,7 @@ enum { MOST_GPUS = 63, FIRST_RENDER_MINOR = 128 };
 static const struct product products[] = {
     {"mi300x", "AMD Instinct MI300X", 0x74a1, 90402, 38, 10, 64, 192ULL << 30},
     {"mi355x", "AMD Instinct MI355X", 0x75a3, 90500, 32, 9, 160, 288ULL << 30},
+    {"gfx90a", "An MI300X that claims to be a gfx90a", 0x740f, 90010, 38, 10, 64, 192ULL << 30},
 };
 
 static struct machine chosen;
@@ -114,10 +115,10 @@ static void read_dump(void) {
 static void build_machine(void) {
   static const char *const modes[] = {"CPX", "QPX", "DPX", "SPX"};
   static const char *const drivers[] = {"old", "fixed"};
-  const char *const keys[] = {products[0].key, products[1].key};
+  const char *const keys[] = {products[0].key, products[1].key, products[2].key};
   const int mode = choose("KFD_STAND_IN_MODE", modes, 4);
   chosen.mode = modes[mode];
-  chosen.product = &products[choose("KFD_STAND_IN_GPU", keys, 2)];
+  chosen.product = &products[choose("KFD_STAND_IN_GPU", keys, 3)];
   chosen.fixed_driver = choose("KFD_STAND_IN_DRIVER", drivers, 2);
   chosen.dump = getenv("KFD_STAND_IN_TOPOLOGY");
   if (chosen.dump) {
