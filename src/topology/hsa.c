@@ -19,6 +19,7 @@ enum {
 };
 
 static struct {
+  void *library;
   __typeof__(hsa_init) *init;
   __typeof__(hsa_iterate_agents) *iterate_agents;
   __typeof__(hsa_agent_get_info) *agent_get_info;
@@ -35,6 +36,7 @@ static bool open_runtime(void) {
   void *library = open_loaded_library("libhsa-runtime64");
   if (!library) library = dlopen("libhsa-runtime64.so.1", RTLD_NOW);
   if (!library) return false;
+  hsa.library = library;
   hsa.init = dlsym(library, "hsa_init");
   hsa.iterate_agents = dlsym(library, "hsa_iterate_agents");
   hsa.agent_get_info = dlsym(library, "hsa_agent_get_info");
@@ -103,4 +105,12 @@ bool hsa_ask_preferred_engines(const struct agent *from, const struct agent *to,
   return hsa.preferred_copy_engine &&
          hsa.preferred_copy_engine((hsa_agent_t){to->handle}, (hsa_agent_t){from->handle}, mask) ==
              HSA_STATUS_SUCCESS;
+}
+
+void hsa_share_libdrm(void) {
+  const void *function = hsa.library ? dlsym(hsa.library, "amdgpu_device_initialize") : NULL;
+  Dl_info libdrm;
+  if (function && dladdr(function, &libdrm)) {
+    dlopen(libdrm.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+  }
 }

@@ -8,5 +8,7 @@
 int hsa_list_gpus(struct agent **agents);
 // False if the runtime has no such query.
 bool hsa_ask_preferred_engines(const struct agent *from, const struct agent *to, uint32_t *mask);
+// After the list: makes libraries that are loaded from now on use the runtime's copy of libdrm.
+void hsa_share_libdrm(void);
 
 #endif

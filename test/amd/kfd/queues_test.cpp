@@ -1,4 +1,5 @@
 // The queues that a rank gets, as the driver sees them.
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -300,6 +301,17 @@ TEST_F(StandInNode, ProcessesShareTheSlots) {
   for (const int end : {ready[0], release[0], release[1]}) close(end);
   waitpid(first, nullptr, 0);
   RunInChild([] { EXPECT_EQ(FreeSlots(Identify()[0], 1), 8U); });
+}
+
+// The function is one that the stand-in does not replace.
+TEST_F(StandInNode, TheSecondThunkIsGivenTheLibdrmOfRocr) {
+  Set("KFD_STAND_IN_PACKAGES", "1");
+  RunInChild([] {
+    const Rank rank(Identify(), 0);
+    void *rocr = dlopen("libhsa-runtime64.so.1", RTLD_NOW | RTLD_NOLOAD);
+    ASSERT_NE(dlsym(rocr, "amdgpu_bo_alloc"), nullptr);
+    EXPECT_EQ(dlsym(RTLD_DEFAULT, "amdgpu_bo_alloc"), dlsym(rocr, "amdgpu_bo_alloc"));
+  });
 }
 
 TEST_F(StandInNode, AGpuThatHsaDoesNotShowIsAReasonToFallBack) {

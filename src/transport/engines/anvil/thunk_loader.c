@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "topology/hsa.h"
 #include "transport/engines/anvil/thunk.h"
 
 static const struct thunk *loaded;
@@ -12,6 +13,8 @@ static char why_not_loaded[ERROR_TEXT_BYTES / 2] = "this build of the library ha
 // The library's run path leads to the module beside it.
 static void load(void) {
 #ifdef PARTCCL_HAVE_THUNK
+  // Python wheels bring a libdrm under another name, and only that one has ROCr's render nodes.
+  hsa_share_libdrm();
   void *module = dlopen("libpartccl_hsakmt.so", RTLD_NOW);
   const struct thunk *thunk = module ? dlsym(module, THUNK_SYMBOL) : NULL;
   const char *failure = thunk ? thunk->start() : dlerror();
