@@ -3,8 +3,7 @@
 #include "core/error.h"
 
 static bool is_part_of_a_gpu(const struct partition *partition) {
-  return partition->green_context != 0 ||
-         (partition->mode != MODE_WHOLE && partition->mode != MODE_SPX);
+  return partition->green_context != 0 || partition_mode_cuts(partition->mode);
 }
 
 static ncclResult_t check_settings(const struct rank_record *records, int rank) {
