@@ -20,9 +20,9 @@ enum {
 
 static struct {
   void *library;
-  __typeof__(hsa_init) *init;
-  __typeof__(hsa_iterate_agents) *iterate_agents;
-  __typeof__(hsa_agent_get_info) *agent_get_info;
+  __typeof__(&hsa_init) init;
+  __typeof__(&hsa_iterate_agents) iterate_agents;
+  __typeof__(&hsa_agent_get_info) agent_get_info;
   hsa_status_t (*preferred_copy_engine)(hsa_agent_t to, hsa_agent_t from, uint32_t *mask);
 } hsa;
 

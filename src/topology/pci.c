@@ -38,7 +38,7 @@ bool pci_read_word(const char *bus_id, const char *attribute, char *word, size_t
   if (!file) return false;
   const bool found = fgets(word, (int)capacity, file) != NULL;
   fclose(file);
-  if (found) word[strcspn(word, "\n")] = '\0';
+  if (found) *strchrnul(word, '\n') = '\0';
   return found;
 }
 

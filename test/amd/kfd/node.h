@@ -39,6 +39,7 @@ class StandInNode : public Sandbox {
   void SetUp() override;
 };
 
+// NOLINTNEXTLINE(misc-multiple-inheritance): GoogleTest's way to add a parameter
 class EachMode : public StandInNode, public testing::WithParamInterface<Mode> {
  protected:
   void SetUp() override;

@@ -15,6 +15,7 @@
 enum { MOST_QUEUES = 1024, MOST_ENGINES = 16, QUEUE_TYPE_PINNED_SDMA = 4, NO_ENGINE = -1 };
 
 // In 8-byte doorbells, from Linux's amdgpu_doorbell.h, aqua_vanjaram.c and kfd_priv.h.
+enum { DOORBELLS = DOORBELL_AREA_BYTES / 8 };
 enum { SDMA_ENGINE_START = 0x100, SDMA_RANGE = 10, MIRROR_OFFSET = 512, FIXED_ODD_SHIFT = 2 };
 
 static struct queue {
@@ -90,7 +91,7 @@ static uint64_t *doorbell_area(int node) {
                  kfd_file(), 0);
   }
   if (areas == MAP_FAILED) give_up("cannot map the doorbells: %m");
-  return areas + node * DOORBELL_AREA_BYTES / sizeof *areas;
+  return areas + node * DOORBELLS;
 }
 
 static void give_doorbell(struct kfd_sdma_queue *queue) {
