@@ -47,16 +47,19 @@ set(found FALSE)
 if(PARTCCL_HIP)
   find_path(PARTCCL_HIP_INCLUDE_DIR hip/hip_runtime_api.h
     HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES include)
+  find_path(PARTCCL_HSA_INCLUDE_DIR hsa/hsa_ext_amd.h HINTS ${PARTCCL_HIP_INCLUDE_DIR})
   find_program(PARTCCL_HIP_COMPILER NAMES amdclang++ clang++-22 clang++-21 clang++-20 clang++
     HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES bin VALIDATOR partccl_knows_hip_architectures)
-  if(PARTCCL_HIP_INCLUDE_DIR AND PARTCCL_HIP_COMPILER)
+  if(PARTCCL_HIP_INCLUDE_DIR AND PARTCCL_HSA_INCLUDE_DIR AND PARTCCL_HIP_COMPILER)
     set(found TRUE)
     add_library(partccl_hip_headers INTERFACE)
-    target_include_directories(partccl_hip_headers SYSTEM INTERFACE ${PARTCCL_HIP_INCLUDE_DIR})
+    target_include_directories(partccl_hip_headers SYSTEM INTERFACE
+      ${PARTCCL_HIP_INCLUDE_DIR} ${PARTCCL_HSA_INCLUDE_DIR})
     target_compile_definitions(partccl_hip_headers INTERFACE PARTCCL_HAVE_HIP __HIP_PLATFORM_AMD__)
   endif()
 endif()
-partccl_settle_back_end(HIP ${found} "HIP's headers and a clang for ${PARTCCL_HIP_ARCHITECTURES}")
+partccl_settle_back_end(HIP ${found}
+  "HIP's and HSA's headers, and a clang for ${PARTCCL_HIP_ARCHITECTURES}")
 
 if(PARTCCL_HAVE_HIP)
   include(${CMAKE_CURRENT_LIST_DIR}/Rocm.cmake)

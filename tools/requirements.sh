@@ -19,7 +19,7 @@ fi
 
 # shellcheck disable=SC2034 # for the scripts that read this file
 readonly BUILD_PACKAGES=(cmake make g++ pkg-config libhwloc-dev libjansson-dev libopenmpi-dev openmpi-bin) \
-  HIP_PACKAGES=("clang-$LLVM" "clang-tools-$LLVM" "lld-$LLVM" "llvm-$LLVM" libamdhip64-dev) \
+  HIP_PACKAGES=("clang-$LLVM" "clang-tools-$LLVM" "lld-$LLVM" "llvm-$LLVM" libamdhip64-dev libhsa-runtime-dev) \
   THUNK_PACKAGES=(libdrm-dev libnuma-dev)
 
 install_packages() {
