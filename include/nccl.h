@@ -45,6 +45,7 @@ extern "C" {
 #endif
 
 typedef struct ncclComm *ncclComm_t;
+typedef struct ncclWindow_vidmem *ncclWindow_t;
 #define NCCL_COMM_NULL NULL
 
 #define NCCL_UNIQUE_ID_BYTES 128
@@ -105,6 +106,22 @@ typedef enum {
 #define NCCL_API_MAGIC 0xcafebeef
 #define NCCL_CONFIG_UNDEF_INT INT_MIN
 #define NCCL_CONFIG_UNDEF_PTR NULL
+
+/* No flag has an effect, and windows may have any alignment. */
+#define NCCL_WIN_DEFAULT 0x00
+#define NCCL_WIN_COLL_SYMMETRIC 0x01
+#define NCCL_WIN_STRICT_ORDERING 0x02
+#define NCCL_WIN_GIN_ONLY 0x04
+#define NCCL_WIN_CFT_COUNTED 0x08
+#define NCCL_WIN_REQUIRED_ALIGNMENT 4096
+
+/* For opCnt more signals from a peer than this rank's earlier waits have taken. */
+typedef struct {
+  int opCnt;
+  int peer;
+  int sigIdx;
+  int ctx;
+} ncclWaitSignalDesc_t;
 
 #define NCCL_CTA_POLICY_DEFAULT 0x00
 #define NCCL_CTA_POLICY_EFFICIENCY 0x01
@@ -191,6 +208,15 @@ PARTCCL_DECLARE(ncclResult_t, ncclCommRegister,
                 (ncclComm_t comm, void *buff, size_t size, void **handle));
 PARTCCL_DECLARE(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void *handle));
 
+/* Makes a buffer this rank's part of a window, into which peers can put. Collective: all ranks
+ * register their windows in the same order. In a group, *win is written by the group's end. */
+PARTCCL_DECLARE(ncclResult_t, ncclCommWindowRegister,
+                (ncclComm_t comm, void *buff, size_t size, ncclWindow_t *win, int winFlags));
+/* Not collective. */
+PARTCCL_DECLARE(ncclResult_t, ncclCommWindowDeregister, (ncclComm_t comm, ncclWindow_t win));
+PARTCCL_DECLARE(ncclResult_t, ncclWinGetUserPtr,
+                (ncclComm_t comm, ncclWindow_t win, void **outUserPtr));
+
 /* A sum in which this rank's input is first multiplied by *scalar. */
 PARTCCL_DECLARE(ncclResult_t, ncclRedOpCreatePreMulSum,
                 (ncclRedOp_t * op, void *scalar, ncclDataType_t datatype,
@@ -201,6 +227,20 @@ PARTCCL_DECLARE(ncclResult_t, ncclRedOpDestroy, (ncclRedOp_t op, ncclComm_t comm
 PARTCCL_DECLARE(ncclResult_t, ncclAllReduce,
                 (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
                  ncclRedOp_t op, ncclComm_t comm, partcclStream_t stream));
+
+/* Copies into a peer's part of a window, from a byte offset on, and then signals the peer.
+ * `peerWin` is the caller's own handle. `ctx` and `flags` are 0. */
+PARTCCL_DECLARE(ncclResult_t, ncclPutSignal,
+                (const void *localbuff, size_t count, ncclDataType_t datatype, int peer,
+                 ncclWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
+                 unsigned int flags, ncclComm_t comm, partcclStream_t stream));
+PARTCCL_DECLARE(ncclResult_t, ncclSignal,
+                (int peer, int sigIdx, int ctx, unsigned int flags, ncclComm_t comm,
+                 partcclStream_t stream));
+/* Holds the stream until the signals have come, and with them the data that was put before. */
+PARTCCL_DECLARE(ncclResult_t, ncclWaitSignal,
+                (int nDesc, ncclWaitSignalDesc_t *signalDescs, ncclComm_t comm,
+                 partcclStream_t stream));
 
 /* Groups belong to a thread and nest. Their work starts at the outermost end. */
 PARTCCL_DECLARE(ncclResult_t, ncclGroupStart, (void));

@@ -3,10 +3,13 @@ target_include_directories(partccl_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 add_library(partccl_objects OBJECT
-  api/collectives.c api/life_cycle.c api/memory.c api/operators.c api/status.c
-  comm/comm.c comm/group.c comm/scaled_sum.c
+  api/collectives.c api/life_cycle.c api/memory.c api/one_sided.c api/operators.c api/status.c
+  api/windows.c
+  comm/comm.c comm/group.c comm/one_sided_calls.c comm/put_marks.c comm/scaled_sum.c
+  comm/window_registration.c comm/window_tables.c comm/windows.c
   transport/allocations.c transport/board.c transport/courier.c transport/exports.c
-  transport/heaps.c transport/imports.c transport/mapped.c transport/service.c transport/site.c)
+  transport/gather.c transport/heaps.c transport/imports.c transport/mapped.c transport/service.c
+  transport/site.c transport/windows.c)
 add_subdirectory(comm)
 add_subdirectory(coll)
 add_subdirectory(transport/engines)

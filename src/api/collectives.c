@@ -1,6 +1,5 @@
 // The collective operations.
 #include "api/api.h"
-#include "comm/health.h"
 #include "comm/scaled_sum.h"
 #include "core/log.h"
 
@@ -8,11 +7,6 @@ _Static_assert(ncclSum == +OPERATION_SUM && ncclProd == +OPERATION_PRODUCT &&
                    ncclMax == +OPERATION_MAX && ncclMin == +OPERATION_MIN &&
                    ncclAvg == +OPERATION_AVERAGE,
                "the built-in operators keep their numbers");
-
-static ncclResult_t check_usable(struct ncclComm *comm) {
-  if (comm->finalized) return FAIL(ncclInvalidUsage, "the communicator has been finalized");
-  return health_of(comm);
-}
 
 static ncclResult_t resolve_operator(struct ncclComm *comm, ncclRedOp_t op, struct request *request,
                                      struct task *task) {
@@ -54,7 +48,7 @@ static ncclResult_t describe_call(struct ncclComm *comm, ncclRedOp_t op, void *s
   TRY(check_data_type(request->type));
   TRY(resolve_operator(comm, op, request, task));
   TRY(check_buffers(task, request));
-  TRY(check_usable(comm));
+  TRY(comm_check_usable(comm));
   return device->backend->resolve_stream(device, stream, &task->queue);
 }
 

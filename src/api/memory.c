@@ -38,9 +38,13 @@ API(ncclResult_t, ncclCommRegister, (ncclComm_t comm, void *buff, size_t size, v
 API(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void *handle)) {
   TRY(comm_acquire(comm, API_NAME));
   const struct seat *seat = comm->seat;
-  const ncclResult_t result =
-      handle ? exports_deregister(&seat->crew->transport.exports, handle, seat->order.done)
-             : ncclSuccess;
+  ncclResult_t result = ncclSuccess;
+  // PyTorch passes its windows here too.
+  if (windows_include(comm, handle)) {
+    result = windows_deregister(comm, handle);
+  } else if (handle) {
+    result = exports_deregister(&seat->crew->transport.exports, handle, seat->order.done);
+  }
   comm_release(comm);
   return result;
 }

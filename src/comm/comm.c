@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "coll/one_sided.h"
+#include "comm/health.h"
 #include "comm/scaled_sum.h"
 #include "core/error.h"
 #include "core/log.h"
@@ -15,11 +17,15 @@ enum { USER_POLL_MICROSECONDS = 100, ABORT_PATIENCE_NANOSECONDS = 500000000 };
 ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
   *comm = malloc(sizeof **comm);
   if (!*comm) return FAIL_NO_MEMORY();
-  **comm = (struct ncclComm){.magic = comm_magic, .rank = rank, .rank_count = rank_count};
+  **comm = (struct ncclComm){.magic = comm_magic,
+                             .rank = rank,
+                             .rank_count = rank_count,
+                             .windows.mutex = PTHREAD_MUTEX_INITIALIZER};
   return ncclSuccess;
 }
 
 void comm_free(struct ncclComm *comm) {
+  windows_free(comm);
   if (comm->seat) crew_leave(comm->seat);
   scaled_sums_free(comm);
   *(volatile uint64_t *)&comm->magic = 0;
@@ -48,9 +54,16 @@ void comm_release(struct ncclComm *comm) {
   comm->users--;
 }
 
+ncclResult_t comm_check_usable(struct ncclComm *comm) {
+  if (comm->finalized) return FAIL(ncclInvalidUsage, "the communicator has been finalized");
+  return health_of(comm);
+}
+
 ncclResult_t comm_finalize(struct ncclComm *comm) {
   comm->finalized = true;
-  return order_await_calls(&comm->seat->order);
+  const ncclResult_t collectives = order_await_calls(&comm->seat->order);
+  const ncclResult_t one_sided = one_sided_drain(comm->seat);
+  return collectives != ncclSuccess ? collectives : one_sided;
 }
 
 static void depart(const struct ncclComm *comm, enum presence how) {

@@ -3,6 +3,7 @@
 #define PARTCCL_COMM_COMM_H
 
 #include "coll/crew.h"
+#include "comm/windows.h"
 
 struct ncclComm {
   uint64_t magic;
@@ -17,6 +18,7 @@ struct ncclComm {
   // API calls and queued tasks. An abort from another thread frees nothing until they are gone.
   atomic_int users;
   struct scaled_sum *scaled_sums;
+  struct held_windows windows;
 };
 
 ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm);
@@ -27,6 +29,8 @@ ncclResult_t comm_check_handle(const struct ncclComm *comm, const char *function
 // Also refuses one whose init has not ended. On success, comm_release must follow.
 ncclResult_t comm_acquire(struct ncclComm *comm, const char *function);
 void comm_release(struct ncclComm *comm);
+// Refuses one that has been finalized, or has failed.
+ncclResult_t comm_check_usable(struct ncclComm *comm);
 
 ncclResult_t comm_finalize(struct ncclComm *comm);
 ncclResult_t comm_destroy(struct ncclComm *comm);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "comm/health.h"
+#include "comm/window_registration.h"
 #include "core/error.h"
 #include "core/thread.h"
 
@@ -12,10 +13,18 @@ struct ending {
   ncclResult_t (*end)(struct ncclComm *comm);
 };
 
+struct call_list {
+  struct one_sided_call *first;
+  struct one_sided_call *last;
+};
+
 struct group {
   int depth;
   ncclResult_t error;
   struct init *inits;
+  struct registration *registrations;
+  struct call_list sends;
+  struct call_list waits;
   struct task *tasks;
   size_t task_count;
   size_t task_capacity;
@@ -63,6 +72,24 @@ ncclResult_t group_add_task(struct ncclComm *comm, struct task *task) {
   task->number = (*task_counter(task))++;
   if (group->depth == 0) return conclude(comm, tasks_submit(&task, 1));
   group->tasks[group->task_count++] = *task;
+  return ncclSuccess;
+}
+
+ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t bytes,
+                                    ncclWindow_t *handle, ncclResult_t result) {
+  group_start();
+  group_note(result);
+  keep_first_error(&result, group_note(registrations_append(&open_group.registrations, comm, buffer,
+                                                            bytes, handle, result)));
+  keep_first_error(&result, group_end());
+  return result;
+}
+
+ncclResult_t group_add_one_sided(struct one_sided_call *call) {
+  if (open_group.depth == 0) return one_sided_call_start(call);
+  struct call_list *list = call->wait_count > 0 ? &open_group.waits : &open_group.sends;
+  *(list->last ? &list->last->next : &list->first) = call;
+  list->last = call;
   return ncclSuccess;
 }
 
@@ -115,6 +142,30 @@ static ncclResult_t run_tasks(struct task *tasks, size_t count, ncclResult_t err
   return error;
 }
 
+// One call's failure does not keep the others' peers waiting.
+static ncclResult_t run_one_sided(struct one_sided_call *calls, ncclResult_t error) {
+  const bool cancelled = error != ncclSuccess;
+  while (calls) {
+    struct one_sided_call *call = calls;
+    calls = call->next;
+    if (cancelled) {
+      one_sided_call_discard(call);
+    } else {
+      keep_first_error(&error, one_sided_call_start(call));
+    }
+  }
+  return error;
+}
+
+// Puts and signals wait for nobody, and so go first. Waits go last, as they may be for any of them,
+// and not at all if one did not start.
+static ncclResult_t run_calls(const struct group *group, ncclResult_t error) {
+  ncclResult_t result = run_one_sided(group->sends.first, error);
+  keep_first_error(&result, run_tasks(group->tasks, group->task_count, error));
+  keep_first_error(&result, run_one_sided(group->waits.first, result));
+  return result;
+}
+
 ncclResult_t group_end(void) {
   if (open_group.depth == 0) {
     return FAIL(ncclInvalidUsage, "ncclGroupEnd was called without ncclGroupStart");
@@ -124,7 +175,8 @@ ncclResult_t group_end(void) {
   open_group = (struct group){0};
 
   ncclResult_t result = run_inits(group.inits, group.error);
-  result = run_tasks(group.tasks, group.task_count, result);
+  result = registrations_run(group.registrations, result);
+  result = run_calls(&group, result);
   while (group.endings) {
     struct ending *ending = group.endings;
     group.endings = ending->next;

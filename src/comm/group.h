@@ -4,6 +4,7 @@
 
 #include "coll/task.h"
 #include "comm/init.h"
+#include "comm/one_sided_calls.h"
 
 void group_start(void);
 ncclResult_t group_end(void);
@@ -14,6 +15,11 @@ ncclResult_t group_note(ncclResult_t result);
 ncclResult_t group_add_init(struct init *init);
 // Takes over the caller's use of the communicator, even on failure.
 ncclResult_t group_add_task(struct ncclComm *comm, struct task *task);
+// Likewise. A `result` that is an error is passed on to the other ranks.
+ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t bytes,
+                                    ncclWindow_t *handle, ncclResult_t result);
+// Takes over the call.
+ncclResult_t group_add_one_sided(struct one_sided_call *call);
 // For finalize and destroy, which come after the group's calls.
 ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm));
 

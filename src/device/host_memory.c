@@ -10,10 +10,13 @@
 
 static const uint64_t no_descriptor = UINT64_MAX;
 
-static ncclResult_t map(int descriptor, size_t bytes, struct mapping *mapping) {
-  void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+// Anywhere if `place` is NULL.
+static ncclResult_t map(int descriptor, size_t bytes, char *place, struct mapping *mapping) {
+  void *base = mmap(place, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | (place ? MAP_FIXED : 0),
+                    descriptor, 0);
   if (base == MAP_FAILED) return FAIL_SYSTEM(errno, "cannot map %zu bytes of shared memory", bytes);
-  *mapping = (struct mapping){base, bytes, MAPPING_BY_DESCRIPTOR, no_descriptor};
+  *mapping =
+      (struct mapping){base, bytes, place ? MAPPING_SEGMENT : MAPPING_BY_DESCRIPTOR, no_descriptor};
   return ncclSuccess;
 }
 
@@ -24,7 +27,7 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   const int descriptor = memfd_create("partccl", MFD_CLOEXEC);
   if (descriptor < 0) return FAIL_SYSTEM(errno, "cannot create shared memory");
   const ncclResult_t result = ftruncate(descriptor, (off_t)bytes) == 0
-                                  ? map(descriptor, bytes, mapping)
+                                  ? map(descriptor, bytes, NULL, mapping)
                                   : FAIL_SYSTEM(errno, "cannot allocate %zu bytes", bytes);
   if (result == ncclSuccess) {
     mapping->handle = descriptor;
@@ -36,7 +39,8 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
 
 static void release(const struct device *device, const struct mapping *mapping) {
   (void)device;
-  munmap(mapping->base, mapping->bytes);
+  // A hole could be taken by another thread before the reservation is released.
+  if (mapping->kind != MAPPING_SEGMENT) munmap(mapping->base, mapping->bytes);
   if (mapping->handle != no_descriptor) close((int)mapping->handle);
 }
 
@@ -59,7 +63,7 @@ static bool export_ticket(const struct device *device, const struct mapping *map
 static ncclResult_t import_ticket(const struct device *device, const struct ticket *ticket,
                                   struct mapping *mapping) {
   (void)device;
-  return map(ticket->descriptor, ticket->bytes, mapping);
+  return map(ticket->descriptor, ticket->bytes, NULL, mapping);
 }
 
 static bool grant(const struct device *device, const struct device *owner,
@@ -86,5 +90,20 @@ static void unpin(const struct device *device, void *host) {
   (void)host;
 }
 
-const struct memory_operations host_memory = {allocate, release, find, export_ticket, import_ticket,
-                                              grant,    upload,  pin,  unpin};
+static ncclResult_t reserve(const struct device *device, size_t bytes, struct mapping *mapping) {
+  (void)device;
+  void *base = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (base == MAP_FAILED) return FAIL_SYSTEM(errno, "cannot reserve %zu bytes of addresses", bytes);
+  *mapping = (struct mapping){base, bytes, MAPPING_RESERVED, no_descriptor};
+  return ncclSuccess;
+}
+
+static ncclResult_t import_segment(const struct device *device, const struct ticket *ticket,
+                                   char *place, struct mapping *mapping) {
+  (void)device;
+  return map(ticket->descriptor, ticket->bytes, place, mapping);
+}
+
+const struct memory_operations host_memory = {allocate,      release, find,          export_ticket,
+                                              import_ticket, grant,   upload,        pin,
+                                              unpin,         reserve, import_segment};

@@ -12,7 +12,13 @@ struct device;
 
 enum { IPC_HANDLE_BYTES = 64 };
 
-enum mapping_kind { MAPPING_PLAIN, MAPPING_BY_DESCRIPTOR, MAPPING_BY_IPC };
+enum mapping_kind {
+  MAPPING_PLAIN,
+  MAPPING_BY_DESCRIPTOR,
+  MAPPING_BY_IPC,
+  MAPPING_RESERVED,  // addresses with no memory of their own
+  MAPPING_SEGMENT,   // by descriptor, at reserved addresses
+};
 
 struct mapping {
   char *base;
@@ -36,10 +42,11 @@ enum memory_use {
 struct memory_operations {
   ncclResult_t (*allocate)(const struct device *device, size_t bytes, enum memory_use use,
                            struct mapping *mapping);
-  // For what `allocate` and `import_ticket` gave. With MAPPING_BY_IPC it waits for the device's
-  // kernels.
+  // For what was allocated, reserved or imported. With MAPPING_BY_IPC it waits for the device's
+  // kernels. Segments go before their reservation.
   void (*release)(const struct device *device, const struct mapping *mapping);
-  // Finds the user's allocation that holds an address. False if it cannot be shared.
+  // Finds the user's allocation that holds an address; of virtual memory, the one segment. False if
+  // it cannot be shared.
   bool (*find)(const struct device *device, const void *address, struct mapping *mapping);
   // The caller closes the ticket's descriptor.
   bool (*export_ticket)(const struct device *device, const struct mapping *mapping,
@@ -53,6 +60,10 @@ struct memory_operations {
   // Makes host memory reachable from every device. Unpinning waits for the device's kernels.
   ncclResult_t (*pin)(const struct device *device, void *host, size_t bytes, void **on_device);
   void (*unpin)(const struct device *device, void *host);
+  ncclResult_t (*reserve)(const struct device *device, size_t bytes, struct mapping *mapping);
+  // For a ticket with a descriptor, and a place within a reservation.
+  ncclResult_t (*import_segment)(const struct device *device, const struct ticket *ticket,
+                                 char *place, struct mapping *mapping);
 };
 
 #endif

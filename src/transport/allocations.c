@@ -23,7 +23,7 @@ static struct allocation *entry_at(const void *address) {
 }
 
 ncclResult_t allocation_create(const struct device *device, size_t bytes, void **base) {
-  struct allocation made = {.device = device};
+  struct allocation made = {.device = device, .holders = 1};
   TRY(device->backend->memory->allocate(device, bytes, MEMORY_FOR_USER, &made.mapping));
   struct allocation *entry = malloc(sizeof *entry);
   if (entry) *entry = made;
@@ -47,15 +47,28 @@ bool allocation_find(const void *address, struct allocation *allocation) {
   return entry != NULL;
 }
 
-bool allocation_take(const void *base, struct allocation *allocation) {
+struct allocation *allocation_take(const void *base) {
   process_lock();
   struct allocation *entry = entry_at(base);
-  const bool found = entry && entry->mapping.base == base;
-  if (found) {
-    *allocation = *entry;
-    tdelete(entry, &tree, compare);
-    free(entry);
-  }
+  if (entry && entry->mapping.base != base) entry = NULL;
+  if (entry) tdelete(entry, &tree, compare);
   process_unlock();
-  return found;
+  return entry;
+}
+
+struct allocation *allocation_hold(const void *address) {
+  process_lock();
+  struct allocation *entry = entry_at(address);
+  if (entry) entry->holders++;
+  process_unlock();
+  return entry;
+}
+
+void allocation_let_go(struct allocation *allocation) {
+  process_lock();
+  const bool last = --allocation->holders == 0;
+  process_unlock();
+  if (!last) return;
+  allocation->device->backend->memory->release(allocation->device, &allocation->mapping);
+  free(allocation);
 }

@@ -13,6 +13,7 @@ struct courier_address {
 
 enum parcel_kind {
   PARCEL_FETCH_BOARD,
+  PARCEL_FETCH_GATHER,
   PARCEL_FETCH_ARENA,  // `number` is the rank that allocated it
   PARCEL_OFFER,        // `number` names the buffer within the sending process
   PARCEL_RETRACT,
@@ -23,6 +24,9 @@ struct parcel {
   enum parcel_kind kind;
   int sender;
   uint64_t number;
+  // A buffer of several segments is offered one by one, in order.
+  uint64_t offset;
+  uint64_t whole_bytes;
   struct ticket ticket;
 };
 

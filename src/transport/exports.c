@@ -1,5 +1,6 @@
 #include "transport/exports.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,16 +9,24 @@
 #include "core/log.h"
 #include "transport/allocations.h"
 
-// A peer that is stopped must not hold up a call, which can be staged instead.
-enum { OFFER_PATIENCE_MICROSECONDS = 2000000, ANY_RANK = -1 };
+enum {
+  // A peer that is stopped must not hold up a call, which can be staged instead.
+  OFFER_PATIENCE_MICROSECONDS = 2000000,
+  // Puts have no other way.
+  WINDOW_PATIENCE_MICROSECONDS = 120000000,
+  ANY_RANK = -1
+};
 
 struct export {
   struct export *next;
   uint64_t number;
   int rank;  // that registered it; ANY_RANK for an allocation
-  struct allocation memory;
+  const struct device *device;
+  char *base;  // of the whole segments around the buffer
+  size_t whole_bytes;
   uintptr_t start;  // of the part that counts as shared
   size_t bytes;
+  bool granted;  // to the devices of this process
   bool reachable;
   struct event *calls_done;
   uint64_t bases[];  // by process
@@ -26,18 +35,47 @@ struct export {
 // Guards the lists of live exports. Couriers never take it, so it may be held while they answer.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct exports *all_exports;
-static uint64_t exports_made;
+static _Atomic uint64_t exports_made;
 
 static bool covers(uintptr_t start, size_t bytes, const void *buffer, size_t buffer_bytes) {
   const uintptr_t offset = (uintptr_t)buffer - start;
   return offset < bytes && buffer_bytes <= bytes - offset;
 }
 
-static bool offer_to_peers(const struct site *site, struct export *export) {
-  const struct device *device = export->memory.device;
+static bool find_segment(const struct device *device, const char *address,
+                         struct allocation *segment) {
+  if (allocation_find(address, segment)) return segment->device->backend == device->backend;
+  segment->device = device;
+  return device->backend->memory->find(device, address, &segment->mapping) &&
+         covers((uintptr_t)segment->mapping.base, segment->mapping.bytes, address, 1);
+}
+
+// Only descriptors can be mapped at a chosen address, and so one after another.
+static bool find_extent(struct export *export) {
+  const char *start = (const char *)export->start;
+  struct allocation segment;
+  if (!find_segment(export->device, start, &segment)) return false;
+  export->base = segment.mapping.base;
+  export->whole_bytes = segment.mapping.bytes;
+  while (!covers((uintptr_t)export->base, export->whole_bytes, start, export->bytes)) {
+    const char *end = export->base + export->whole_bytes;
+    if (segment.mapping.kind != MAPPING_BY_DESCRIPTOR ||
+        !find_segment(export->device, end, &segment) || segment.mapping.base != end ||
+        segment.mapping.kind != MAPPING_BY_DESCRIPTOR) {
+      return false;
+    }
+    export->whole_bytes += segment.mapping.bytes;
+  }
+  return true;
+}
+
+static bool offer_to_peers(const struct site *site, struct export *export,
+                           const struct allocation *segment, int64_t patience) {
+  const struct device *device = segment->device;
   struct parcel offer =
-      PARCEL(.kind = PARCEL_OFFER, .sender = site->process, .number = export->number);
-  if (!device->backend->memory->export_ticket(device, &export->memory.mapping, &offer.ticket))
+      PARCEL(.kind = PARCEL_OFFER, .sender = site->process, .number = export->number,
+             .offset = segment->mapping.base - export->base, .whole_bytes = export->whole_bytes);
+  if (!device->backend->memory->export_ticket(device, &segment->mapping, &offer.ticket))
     return false;
   int connections[MAX_RANKS];
   const int processes = site->process_count;
@@ -46,7 +84,7 @@ static bool offer_to_peers(const struct site *site, struct export *export) {
   }
   ticket_discard(&offer.ticket);
 
-  const int64_t deadline = clock_microseconds() + OFFER_PATIENCE_MICROSECONDS;
+  const int64_t deadline = clock_microseconds() + patience;
   bool accepted = true;
   for (int peer = 0; peer < processes; peer++) {
     if (peer == site->process) continue;
@@ -57,21 +95,46 @@ static bool offer_to_peers(const struct site *site, struct export *export) {
   return accepted;
 }
 
-static struct export *share(struct exports *exports, int rank, const struct allocation *memory,
-                            const void *start, size_t bytes) {
-  const struct site *site = exports->board->site;
+static void share_segments(const struct site *site, struct export *export, int64_t patience) {
+  export->bases[site->process] = (uintptr_t)export->base;
+  bool accepted = true;
+  struct allocation segment;
+  for (size_t done = 0; done < export->whole_bytes; done += segment.mapping.bytes) {
+    if (!find_segment(export->device, export->base + done, &segment) ||
+        !site_grant(site, segment.device, &segment.mapping)) {
+      return;
+    }
+    accepted =
+        accepted && (site->process_count == 1 || offer_to_peers(site, export, &segment, patience));
+  }
+  export->granted = true;
+  export->reachable = accepted;
+}
+
+// Its base is NULL if the memory is of no kind that can be shared.
+static struct export *share(const struct site *site, int rank, const void *start, size_t bytes,
+                            int64_t patience) {
   struct export *export = calloc(1, sizeof *export + (site->process_count * sizeof(uint64_t)));
   if (!export) return NULL;
-  *export = (struct export){exports->live,    ++exports_made, rank,  *memory,
-                            (uintptr_t)start, bytes,          false, NULL};
-  export->bases[site->process] = (uintptr_t)memory->mapping.base;
-  export->reachable = memory->device->backend == site->device->backend &&
-                      site_grant(site, memory->device, &memory->mapping) &&
-                      (site->process_count == 1 || offer_to_peers(site, export));
-  INFO(SUBSYS_REG, "%zu bytes at %p %s", bytes, start,
-       export->reachable ? "are shared with all peers" : "could not be shared");
-  exports->live = export;
+  *export = (struct export){.number = ++exports_made,
+                            .rank = rank,
+                            .device = rank == ANY_RANK ? site->device : site->ranks[rank].device,
+                            .start = (uintptr_t)start,
+                            .bytes = bytes};
+  if (find_extent(export)) {
+    share_segments(site, export, patience);
+    INFO(SUBSYS_REG, "%zu bytes at %p %s", bytes, start,
+         export->reachable ? "are shared with all peers" : "could not be shared");
+  } else {
+    export->base = NULL;
+    INFO(SUBSYS_REG, "%zu bytes at %p are not of a kind that can be shared", bytes, start);
+  }
   return export;
+}
+
+static void enlist(struct exports *exports, struct export *export) {
+  export->next = exports->live;
+  exports->live = export;
 }
 
 // After a failure a late peer may still touch the buffer, so it keeps its mapping to the end.
@@ -84,7 +147,7 @@ static void retract(const struct exports *exports, struct export *export) {
         peer == site->process ? -1 : courier_request(&site->couriers[peer], &notice);
     if (connection >= 0) close(connection);
   }
-  const struct device *device = export->memory.device;
+  const struct device *device = export->device;
   if (export->calls_done) device->backend->streams->destroy_event(device, export->calls_done);
   free(export);
 }
@@ -115,9 +178,9 @@ void exports_close(struct exports *exports) {
   retract_all(exports, exports->retiring);
 }
 
-static const struct export *find_live(const struct exports *exports, int rank, const void *buffer,
-                                      size_t bytes) {
-  const struct export *export = exports->live;
+static struct export *find_live(const struct exports *exports, int rank, const void *buffer,
+                                size_t bytes) {
+  struct export *export = exports->live;
   while (export && !((export->rank == rank || export->rank == ANY_RANK) &&
                      covers(export->start, export->bytes, buffer, bytes))) {
     export = export->next;
@@ -128,52 +191,72 @@ static const struct export *find_live(const struct exports *exports, int rank, c
 bool exports_locate(struct exports *exports, int rank, const void *buffer, size_t bytes,
                     uint64_t *addresses) {
   pthread_mutex_lock(&mutex);
-  const struct export *export = find_live(exports, rank, buffer, bytes);
+  struct export *export = find_live(exports, rank, buffer, bytes);
   struct allocation memory;
   if (!export && allocation_find(buffer, &memory) &&
       covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
-    export = share(exports, ANY_RANK, &memory, memory.mapping.base, memory.mapping.bytes);
+    export = share(exports->board->site, ANY_RANK, memory.mapping.base, memory.mapping.bytes,
+                   OFFER_PATIENCE_MICROSECONDS);
+    if (export) enlist(exports, export);
   }
   const bool reachable = export && export->reachable;
   for (int process = 0; reachable && process < exports->board->site->process_count; process++) {
-    addresses[process] =
-        export->bases[process] + ((const char *)buffer - export->memory.mapping.base);
+    addresses[process] = export->bases[process] + ((const char *)buffer - export->base);
   }
   pthread_mutex_unlock(&mutex);
   return reachable;
+}
+
+static ncclResult_t add(struct exports *exports, int rank, const void *buffer, size_t bytes,
+                        int64_t patience, struct export **handle) {
+  struct export *export = share(exports->board->site, rank, buffer, bytes, patience);
+  if (!export) return FAIL_NO_MEMORY();
+  if (!export->base) {
+    free(export);
+    return ncclSuccess;
+  }
+  pthread_mutex_lock(&mutex);
+  enlist(exports, export);
+  pthread_mutex_unlock(&mutex);
+  *handle = export;
+  return ncclSuccess;
 }
 
 ncclResult_t exports_register(struct exports *exports, int rank, const void *buffer, size_t bytes,
                               struct export **handle) {
   *handle = NULL;
   struct allocation memory;
-  if (allocation_find(buffer, &memory)) {
-    // Shared now rather than in a call, and for as long as it lives.
-    uint64_t addresses[MAX_RANKS];
-    exports_locate(exports, rank, buffer, bytes, addresses);
-    return ncclSuccess;
-  }
-  memory.device = exports->board->site->ranks[rank].device;
-  if (!memory.device->backend->memory->find(memory.device, buffer, &memory.mapping) ||
+  if (!allocation_find(buffer, &memory) ||
       !covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
-    INFO(SUBSYS_REG, "%zu bytes at %p are not one allocation of a kind that can be shared", bytes,
-         buffer);
-    return ncclSuccess;
+    return add(exports, rank, buffer, bytes, OFFER_PATIENCE_MICROSECONDS, handle);
   }
-  pthread_mutex_lock(&mutex);
-  *handle = share(exports, rank, &memory, buffer, bytes);
-  pthread_mutex_unlock(&mutex);
-  return *handle ? ncclSuccess : FAIL_NO_MEMORY();
+  // Shared now rather than in a call, and for as long as it lives.
+  uint64_t addresses[MAX_RANKS];
+  exports_locate(exports, rank, buffer, bytes, addresses);
+  return ncclSuccess;
+}
+
+ncclResult_t exports_register_window(struct exports *exports, int rank, const void *buffer,
+                                     size_t bytes, struct export **handle,
+                                     struct export_terms *terms) {
+  *handle = NULL;
+  TRY(add(exports, rank, buffer, bytes, WINDOW_PATIENCE_MICROSECONDS, handle));
+  const struct export *export = *handle;
+  if (export) {
+    *terms = (struct export_terms){export->number, (const char *)buffer - export->base,
+                                   export->granted, export->reachable};
+  }
+  return ncclSuccess;
 }
 
 static bool is_pending(const struct export *export, struct event *event) {
-  const struct device *device = export->memory.device;
+  const struct device *device = export->device;
   return event && device->backend->streams->query_event(device, event) == ncclInProgress;
 }
 
 static ncclResult_t retire_after(struct exports *exports, struct export *export,
                                  struct event *calls_done) {
-  const struct device *device = export->memory.device;
+  const struct device *device = export->device;
   ncclResult_t result = device->backend->streams->create_event(device, &export->calls_done);
   if (result == ncclSuccess) {
     result = device->backend->streams->copy_event(device, calls_done, export->calls_done);

@@ -17,6 +17,14 @@ struct exports {
   struct export *retiring;  // deregistered while calls were still running
 };
 
+// How far a buffer was shared, and how importers find it.
+struct export_terms {
+  uint64_t number;
+  uint64_t offset;  // in the import
+  bool with_own_devices;
+  bool with_all;
+};
+
 void exports_open(struct exports *exports, const struct shared_board *board);
 // Accepts one that is all zeros.
 void exports_close(struct exports *exports);
@@ -24,6 +32,10 @@ void exports_close(struct exports *exports);
 // *handle is NULL if peers need no help to reach the buffer, or cannot be given any.
 ncclResult_t exports_register(struct exports *exports, int rank, const void *buffer, size_t bytes,
                               struct export **handle);
+// Waits longer for the peers, and gives ncclMemAlloc's memory a handle too. Sets *terms if it does.
+ncclResult_t exports_register_window(struct exports *exports, int rank, const void *buffer,
+                                     size_t bytes, struct export **handle,
+                                     struct export_terms *terms);
 // Never waits: peers keep the buffer mapped until `calls_done`, which may be NULL, has happened.
 ncclResult_t exports_deregister(struct exports *exports, const struct export *handle,
                                 struct event *calls_done);

@@ -15,6 +15,10 @@ static void answer(struct mapped_transport *transport, int connection,
   if (request->kind == PARCEL_FETCH_BOARD && transport->site.process == 0) {
     reply.ticket = transport->board.ticket;
     courier_reply(connection, &reply);
+  } else if (request->kind == PARCEL_FETCH_GATHER && transport->site.process == 0) {
+    if (!gather_export(&transport->gather, &reply.ticket)) return;
+    courier_reply(connection, &reply);
+    ticket_discard(&reply.ticket);
   } else if (request->kind == PARCEL_FETCH_ARENA) {
     if (!heaps_export(&transport->heaps, request->number, &reply.ticket)) return;
     courier_reply(connection, &reply);
@@ -46,7 +50,12 @@ ncclResult_t mapped_offer(struct mapped_transport *transport) {
   const struct site *site = &transport->site;
   transport->board.site = site;
   exports_open(&transport->exports, &transport->board);
-  if (site->process == 0) TRY(board_open(&transport->board, site, NULL));
+  transport->windows =
+      (struct windows){PTHREAD_MUTEX_INITIALIZER, NULL, &transport->exports, &transport->imports};
+  if (site->process == 0) {
+    TRY(board_open(&transport->board, site, NULL));
+    TRY(gather_open(&transport->gather, &transport->board, NULL));
+  }
   TRY(heaps_allocate(&transport->heaps, site));
   if (site->process_count == 1) return ncclSuccess;
 
@@ -79,6 +88,10 @@ ncclResult_t mapped_connect(struct mapped_transport *transport) {
   if (site->process != 0) {
     TRY(fetch(site, PARCEL_FETCH_BOARD, 0, &ticket));
     TRY(board_open(&transport->board, site, &ticket));
+    TRY(fetch(site, PARCEL_FETCH_GATHER, 0, &ticket));
+    const ncclResult_t result = gather_open(&transport->gather, &transport->board, &ticket);
+    ticket_discard(&ticket);
+    TRY(result);
   }
   for (int rank = 0; rank < site->rank_count; rank++) {
     if (site->ranks[rank].device || site->ranks[rank].first_on_device != rank) continue;
@@ -98,19 +111,20 @@ void mapped_close(struct mapped_transport *transport) {
   exports_close(&transport->exports);
   imports_release(&transport->imports);
   heaps_release(&transport->heaps);
+  gather_close(&transport->gather);
   board_close(&transport->board);
 }
 
 ncclResult_t mapped_free(void *base) {
-  struct allocation allocation;
-  if (!allocation_take(base, &allocation)) {
+  struct allocation *allocation = allocation_take(base);
+  if (!allocation) {
     return FAIL(ncclInvalidArgument, "%p did not come from ncclMemAlloc, or was freed before",
                 base);
   }
-  const struct device *device = allocation.device;
+  const struct device *device = allocation->device;
   const struct stream_operations *streams = device->backend->streams;
   const ncclResult_t result = streams ? streams->synchronize(device) : ncclSuccess;
   exports_forget_allocation(base);
-  device->backend->memory->release(device, &allocation.mapping);
+  allocation_let_go(allocation);
   return result;
 }

@@ -5,8 +5,10 @@
 
 #include "transport/board.h"
 #include "transport/exports.h"
+#include "transport/gather.h"
 #include "transport/heaps.h"
 #include "transport/imports.h"
+#include "transport/windows.h"
 
 struct mapped_transport {
   struct site site;
@@ -14,6 +16,8 @@ struct mapped_transport {
   struct heaps heaps;
   struct exports exports;
   struct import *imports;
+  struct windows windows;
+  struct gather gather;
   int listener;
   struct service courier;
   // Whether all calls of this process's ranks have ended.

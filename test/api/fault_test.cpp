@@ -8,10 +8,6 @@ namespace {
 constexpr size_t kSmall = 100;
 constexpr size_t kLarge = 1100009;
 
-int LastRank(const Driver &driver) {
-  return driver.size() - 1;
-}
-
 void CheckOnlyGuards(Batch &batch) {
   for (size_t call = 0; call < batch.size(); call++) batch.Disregard(call);
   batch.Check();
@@ -23,7 +19,7 @@ void ExpectMismatch(Driver &driver, const Path &path, const Call &usual, const C
   Comm comm(driver, path);
   Batch batch(driver, {usual, odd}, path);
   const ncclResult_t result = driver.Together([&](const Rank &rank) {
-    return batch.IssueFor(rank, comm, rank.number == LastRank(driver) ? 1 : 0);
+    return batch.IssueFor(rank, comm, rank.number == driver.last_rank() ? 1 : 0);
   });
   EXPECT_ERROR(comm.AwaitError(result), ncclInvalidUsage);
   CheckOnlyGuards(batch);
@@ -52,7 +48,7 @@ void ExpectLossOfLastRank(Driver &driver, const Comm &comm, Batch &batch, size_t
     result = batch.TryIssue(comm, call);
   }
   EXPECT_ERROR(comm.AwaitError(result), ncclRemoteError,
-               "rank " + std::to_string(LastRank(driver)));
+               "rank " + std::to_string(driver.last_rank()));
 }
 
 void AbortFromAnotherThread(Driver &driver, Comm &comm, Batch &batch) {
@@ -76,7 +72,7 @@ JOB_TEST(Abort, EndsAStuckCallAndPeersGetAnError, Threads(3), Processes(2)) {
     SCOPED_TRACE(path.name);
     Comm comm(driver, path);
     Batch batch(driver, Sums({4099, 4099}), path);
-    const bool aborts = driver.drives(LastRank(driver));
+    const bool aborts = driver.drives(driver.last_rank());
     if (aborts) AbortFromAnotherThread(driver, comm, batch);
     driver.Barrier();
     if (!aborts) ExpectLossOfLastRank(driver, comm, batch, 0);
@@ -93,7 +89,7 @@ void LoseLastRank(Driver &driver, size_t count, const std::function<void(Comm &)
   batch.Issue(comm, 0);
   EXPECT_TRUE(driver.Drain());
   driver.Barrier();
-  if (driver.drives(LastRank(driver))) {
+  if (driver.drives(driver.last_rank())) {
     SleepMicroseconds(20000);
     go(comm);
   } else {
@@ -115,7 +111,7 @@ JOB_TEST(Departure, AfterTheLastCallHarmsNoOne, Threads(3), Processes(3)) {
     Comm comm(driver, path, Hold(0, 3000));
     Batch batch(driver, Sums({kSmall, 20011}), path);
     batch.IssueAll(comm);
-    if (driver.drives(LastRank(driver))) comm.End(ncclCommDestroy);
+    if (driver.drives(driver.last_rank())) comm.End(ncclCommDestroy);
     batch.Check();
     EXPECT_EQ(comm.AsyncError(), ncclSuccess) << path.name;
   }

@@ -1,46 +1,8 @@
 // Captured calls, replayed with new inputs among direct calls.
+#include "support/graphs.h"
 #include "support/job_test.h"
 
 namespace {
-
-// One graph for each of a driver's streams, holding the first `calls` calls of a batch.
-class Graphs {
- public:
-  Graphs(Driver &driver, const Comm &comm, Batch &batch, size_t calls) : driver_(driver) {
-    ForEachStream([](const Rank &rank) {
-      MUST(Client().capture_begin(rank.streams[0], CLIENT_CAPTURE_THREAD_LOCAL));
-    });
-    for (size_t call = 0; call < calls; call++) batch.Issue(comm, call);
-    graphs_.resize(driver.ranks().size());
-    ForEachStream([&](const Rank &rank) {
-      MUST(Client().capture_end(rank.streams[0], &graphs_[rank.local]));
-    });
-    driver.Barrier();
-  }
-  ~Graphs() {
-    ForEachStream([&](const Rank &rank) { MUST(Client().graph_destroy(graphs_[rank.local])); });
-  }
-  Graphs(const Graphs &) = delete;
-  Graphs &operator=(const Graphs &) = delete;
-
-  void Launch(size_t lane, int late_rank) {
-    ForEachStream([&](const Rank &rank) {
-      if (rank.number == late_rank) SleepMicroseconds(200);
-      MUST(Client().graph_launch(graphs_[rank.local], rank.streams.at(lane)));
-    });
-  }
-
- private:
-  void ForEachStream(const std::function<void(const Rank &)> &action) {
-    const bool shared = driver_.placement().streams == Streams::kShared;
-    driver_.ForEachRank([&](const Rank &rank) {
-      if (!shared || rank.local == 0) action(rank);
-    });
-  }
-
-  Driver &driver_;
-  std::vector<client_graph *> graphs_;
-};
 
 constexpr size_t kReplaysPerDirectCall = 3;
 constexpr size_t kReplaysPerDelay = 8;
@@ -59,7 +21,9 @@ Calls LayOut(Driver &driver, const Calls &captured, size_t replays) {
 void Replay(Driver &driver, const Comm &comm, const Calls &captured, size_t replays, size_t lane) {
   const size_t width = captured.size();
   Batch batch(driver, LayOut(driver, captured, replays), comm.path());
-  Graphs graphs(driver, comm, batch, width);
+  Graphs graphs(driver, [&] {
+    for (size_t call = 0; call < width; call++) batch.Issue(comm, call);
+  });
   size_t direct_call = (replays + 1) * width;
   for (size_t replay = 0; replay < replays; replay++) {
     const size_t data = (replay + 1) * width;

@@ -23,13 +23,6 @@ void RunRegistered(Driver &driver, const Comm &comm, Batch &batch, Registered re
       [&](const Rank &rank) { MUST(ncclCommDeregister(comm[rank], handles[rank.local])); });
 }
 
-// On the CPU the client's kinds are all one.
-std::vector<Memory> KindsOfMemory(const Driver &driver) {
-  if (!driver.on_gpu()) return {Memory::kPlain, Memory::kNccl};
-  return {Memory::kPlain, Memory::kNccl,   Memory::kVirtual,
-          Memory::kPool,  Memory::kPinned, Memory::kVirtualExportable};
-}
-
 Calls InteriorCalls() {
   Calls calls = Sums({70001, 100, 300007});
   calls.push_back({30011, ncclFloat16, Op::kMax, false, Alignment::kElement});

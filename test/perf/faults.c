@@ -1,5 +1,5 @@
-// Preloaded, it spoils ncclAllReduce as PERF_TEST_FAULT says. Only for ungrouped calls on the CPU,
-// and for types of one or four bytes.
+// Preloaded, it spoils calls as PERF_TEST_FAULT says. Only for ungrouped calls on the CPU, and for
+// types of one or four bytes.
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -32,4 +32,12 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
     ((unsigned char *)recvbuff)[(count - 1) * element_bytes] ^= 1;
   }
   return result;
+}
+
+ncclResult_t ncclPutSignal(const void *localbuff, size_t count, ncclDataType_t datatype, int peer,
+                           ncclWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
+                           unsigned int flags, ncclComm_t comm, partcclStream_t stream) {
+  __typeof__(&ncclPutSignal) real = dlsym(RTLD_NEXT, "ncclPutSignal");
+  return real(localbuff, count - fault_is("short"), datatype, peer, peerWin, peerWinOffset, sigIdx,
+              ctx, flags, comm, stream);
 }

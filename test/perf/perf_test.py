@@ -1,4 +1,4 @@
-"""all_reduce_perf, as a user runs it on the CPU back end."""
+"""all_reduce_perf and put_perf, as a user runs them on the CPU back end."""
 
 import json
 import os
@@ -9,7 +9,6 @@ from typing import Any
 
 from support import BUILD, FAULTS, UNDER_MPI, ToolTest
 
-PROGRAM = BUILD / "bin" / "all_reduce_perf"
 SIZE, COUNT, TYPE, OP, ROOT, TIME, ALGBW, BUSBW, WRONG = range(9)
 IN_PLACE_WRONG = 12
 ONCE = "-n 1 -w 0"
@@ -24,10 +23,12 @@ def fault(name: str) -> dict[str, str]:
 
 
 class PerfTest(ToolTest):
+    program = BUILD / "bin" / "all_reduce_perf"
+
     def perf(
         self, flags: str, status: int = 0, environment: dict[str, str] | None = None
     ) -> subprocess.CompletedProcess[str]:
-        return self.run_tool([PROGRAM, *flags.split()], status, environment or {})
+        return self.run_tool([self.program, *flags.split()], status, environment or {})
 
     def mpirun(
         self, flags: str, status: int = 0, environment: dict[str, str] | None = None
@@ -35,7 +36,7 @@ class PerfTest(ToolTest):
         launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", "2"]
         if os.geteuid() == 0:
             launcher.append("--allow-run-as-root")
-        command = [*launcher, str(PROGRAM), *flags.split()]
+        command = [*launcher, str(self.program), *flags.split()]
         return self.run_tool(command, status, UNDER_MPI | (environment or {}))
 
     def document(self, flags: str, status: int = 0, **environment: str) -> Any:
@@ -70,7 +71,6 @@ class CommandLine(PerfTest):
             ("-d " + ",".join(["int8"] * 17), "at most 16 names"),
             ("-o xor", "--op does not know 'xor'"),
             ("--buffers plain,", "--buffers does not know ''"),
-            ("-R 2", "-R 2 (symmetric windows) is not supported"),
             ("-D 1", "-D (--device_implementation) is not supported"),
             ("-G 1", "the cpu back end has no graphs"),
             ("-G 1 -z 1", "-z"),
@@ -105,6 +105,7 @@ class CommandLine(PerfTest):
             "-t 2 -z 1 -a 0",
             "-t 2 -z 2 -a 2 -C 1",
             "-g 2 -R 1 --buffers plain -c 2",
+            "-t 2 -g 2 -R 2 --buffers plain",
             "-g 2 --buffers registered -x 0 -r 0 -M 0 -S 0 -T 100",
             "-t 2 -n 300 --batches 2",
         ):
@@ -206,6 +207,24 @@ class UnderMpirun(PerfTest):
         done = self.mpirun(f"--mpi -b 1K -e 1K -d {types} -o sum,prod,max,min", 0, fault("error"))
         self.assert_all_right(done, 8 * 4)
         self.assertIn("libmpi", done.stdout)
+
+
+class Puts(PerfTest):
+    program = BUILD / "bin" / "put_perf"
+
+    def test_sizes_and_placements(self) -> None:
+        sizes = "-b 1 -e 1M -f 1024 -n 3"
+        for done in (self.perf(f"{sizes} -t 2"), self.perf(f"{sizes} -g 4"), self.mpirun(sizes)):
+            checked = [(row[SIZE], row[-1]) for row in rows(done)]
+            self.assertEqual(checked, [("1", "0"), ("1024", "0"), ("1048576", "0")])
+
+    def test_a_put_that_is_one_byte_short(self) -> None:
+        (row,) = rows(self.perf("-b 1K -e 1K -t 2", 1, fault("short")))
+        self.assertEqual(row[-1], "3")
+
+    def test_bad_command_lines(self) -> None:
+        self.assertIn("ranks form pairs", self.perf("-g 3", 2).stderr)
+        self.assertIn("put_perf has no --op", self.perf("-t 2 -o max", 2).stderr)
 
 
 if __name__ == "__main__":

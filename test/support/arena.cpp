@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include "support/checks.h"
@@ -28,11 +30,41 @@ ptrdiff_t ElementAt(const Buffer &buffer, size_t offset) {
   return -static_cast<ptrdiff_t>((buffer.data - offset + size - 1) / size);
 }
 
+// Mappings come to lie side by side once the holes in the address space are full.
+void *AllocateNeighbours(size_t bytes) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  std::set<char *> pieces;
+  const auto starts_run = [&](char *first) {
+    size_t offset = 0;
+    while (offset < bytes && pieces.count(first + offset) != 0) offset += CLIENT_SEGMENT_BYTES;
+    return offset >= bytes;
+  };
+  auto run = pieces.end();
+  while (run == pieces.end()) {
+    void *piece = nullptr;
+    MUST(ncclMemAlloc(&piece, CLIENT_SEGMENT_BYTES));
+    pieces.insert(static_cast<char *>(piece));
+    run = std::find_if(pieces.begin(), pieces.end(), starts_run);
+  }
+  for (char *piece : pieces) {
+    if (piece < *run || piece >= *run + bytes) MUST(ncclMemFree(piece));
+  }
+  return *run;
+}
+
 }  // namespace
+
+std::vector<Memory> KindsOfMemory(const Driver &driver) {
+  if (!driver.on_gpu()) return {Memory::kPlain, Memory::kNccl, Memory::kSegments};
+  return {Memory::kPlain,   Memory::kNccl,   Memory::kVirtual,
+          Memory::kPool,    Memory::kPinned, Memory::kVirtualExportable,
+          Memory::kSegments};
+}
 
 const char *NameOf(Memory memory) {
   static constexpr std::array<const char *, kMemoryKinds> kNames = {
-      "plain", "virtual", "exportable", "pool", "pinned", "ncclMemAlloc"};
+      "plain", "virtual", "exportable", "pool", "pinned", "segments", "ncclMemAlloc"};
   return kNames.at(static_cast<size_t>(memory));
 }
 
@@ -49,6 +81,10 @@ unsigned char *Arena::At(size_t offset) const {
 }
 
 void Arena::Allocate() {
+  if (is_cpu_segments()) {
+    allocation_.data = AllocateNeighbours(bytes());
+    return;
+  }
   if (memory_ == Memory::kNccl) {
     MUST(ncclMemAlloc(&allocation_.data, bytes()));
     return;
@@ -57,6 +93,10 @@ void Arena::Allocate() {
 }
 
 void Arena::Release() {
+  if (is_cpu_segments()) {
+    for (size_t done = 0; done < bytes(); done += CLIENT_SEGMENT_BYTES) MUST(ncclMemFree(At(done)));
+    return;
+  }
   if (memory_ == Memory::kNccl) {
     MUST(ncclMemFree(allocation_.data));
     return;

@@ -10,10 +10,20 @@
 #include "support/driver.h"
 #include "support/numbers.h"
 
-// The first five have the client's values.
-enum class Memory : uint8_t { kPlain, kVirtual, kVirtualExportable, kPool, kPinned, kNccl };
-constexpr unsigned kMemoryKinds = 6;
+// All but the last have the client's values. On the CPU, segments are neighbours from ncclMemAlloc.
+enum class Memory : uint8_t {
+  kPlain,
+  kVirtual,
+  kVirtualExportable,
+  kPool,
+  kPinned,
+  kSegments,
+  kNccl
+};
+constexpr unsigned kMemoryKinds = 7;
 
+// On the CPU the client's kinds are all one.
+std::vector<Memory> KindsOfMemory(const Driver &driver);
 const char *NameOf(Memory memory);
 
 struct Buffer {
@@ -64,6 +74,7 @@ class Arena {
   void Paint(size_t offset, size_t bytes, bool after, unsigned char *image) const;
   void Transfer(void *to, const void *from, size_t bytes) const;
   void Compare(size_t offset, size_t bytes, const Bytes &expected, std::vector<Damage> &damages);
+  bool is_cpu_segments() const { return memory_ == Memory::kSegments && !driver_.on_gpu(); }
   void FetchElement(Damage &damage);
 
   Driver &driver_;

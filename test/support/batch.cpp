@@ -120,6 +120,12 @@ void *Batch::Register(const Comm &comm, const Rank &rank, size_t first) const {
   return handle;
 }
 
+ncclResult_t Batch::RegisterWindow(const Comm &comm, const Rank &rank, ncclWindow_t *window) const {
+  const Arena &arena = parts_[rank.local].arena;
+  return ncclCommWindowRegister(comm[rank], arena.At(0), arena.bytes(), window,
+                                NCCL_WIN_COLL_SYMMETRIC);
+}
+
 ncclResult_t Batch::IssueFor(const Rank &rank, const Comm &comm, size_t call, size_t lane) {
   const Call &shape = calls_[call];
   const Operands operands = OperandsOf(rank, call);

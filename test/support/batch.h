@@ -44,6 +44,8 @@ class Batch {
   Operands OperandsOf(const Rank &rank, size_t call) const;
   // Registers the buffers of the calls from `first` on, and gives the handle.
   void *Register(const Comm &comm, const Rank &rank, size_t first) const;
+  // Makes a window of all buffers.
+  ncclResult_t RegisterWindow(const Comm &comm, const Rank &rank, ncclWindow_t *window) const;
 
   ncclResult_t IssueFor(const Rank &rank, const Comm &comm, size_t call, size_t lane = 0);
   // For all ranks of this driver.

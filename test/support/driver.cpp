@@ -51,6 +51,8 @@ uint64_t Driver::Random() {
 }
 
 void Driver::Select(const Rank &rank) {
+  if (rank.device != selected_device_) MUST(Client().device_select(rank.device));
+  selected_device_ = rank.device;
   if (rank.partition == selected_) return;
   MUST(Client().partition_select(rank.partition));
   selected_ = rank.partition;

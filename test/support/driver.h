@@ -18,6 +18,7 @@ constexpr size_t kLanes = 2;
 
 struct Rank {
   int number;
+  int device;
   size_t local;                 // its index among its driver's ranks
   client_partition *partition;  // current during its calls; NULL for the primary context
   std::array<client_stream, kLanes> streams;
@@ -37,6 +38,7 @@ class Driver {
 
   const Placement &placement() const { return placement_; }
   int size() const { return placement_.size(); }
+  int last_rank() const { return size() - 1; }
   const std::vector<Rank> &ranks() const { return ranks_; }
   bool drives(int rank) const { return rank / placement_.ranks_per_thread == index_; }
   bool leads_process() const { return index_ % placement_.threads == 0; }
@@ -78,6 +80,7 @@ class Driver {
   Window window_;
   Board &board_ = Board::Get();
   client_partition *selected_ = nullptr;
+  int selected_device_ = 0;
   uint64_t draws_ = 0;
   size_t output_taken_ = 0;
 };

@@ -10,6 +10,13 @@
 
 namespace {
 
+// Rank r runs on device r * API_TEST_DEVICE_STRIDE. A job's own environment may set that.
+int DeviceStride(const Placement &placement) {
+  const char *stride = std::getenv("API_TEST_DEVICE_STRIDE");
+  if (stride == nullptr || placement.streams != Streams::kPlain) return 0;
+  return static_cast<int>(std::strtol(stride, nullptr, 10));
+}
+
 class ProcessRanks {
  public:
   ProcessRanks(const Placement &placement, int process);
@@ -34,6 +41,7 @@ ProcessRanks::ProcessRanks(const Placement &placement, int process)
   if (placement.green()) CreatePartitions();
   for (size_t i = 0; i < ranks_.size(); i++) {
     ranks_[i].number = static_cast<int>((process * ranks_.size()) + i);
+    ranks_[i].device = ranks_[i].number * DeviceStride(placement);
     ranks_[i].local = i % placement.ranks_per_thread;
     ranks_[i].partition = placement.green_at_init() ? partitions_[i] : nullptr;
   }
@@ -73,6 +81,7 @@ client_stream ProcessRanks::StreamFor(size_t index, size_t lane) {
   if (placement_.green()) {
     MUST(Client().partition_stream_create(partitions_[index], &stream));
   } else {
+    MUST(Client().device_select(ranks_[index].device));
     MUST(Client().stream_create(&stream));
   }
   streams_.push_back(stream);
@@ -81,7 +90,7 @@ client_stream ProcessRanks::StreamFor(size_t index, size_t lane) {
 
 // Ranks that need no admission run without it, so that every such job checks that too.
 void AdmitSharedGpu(const Placement &placement) {
-  if (Client().kind != CLIENT_CPU && !placement.green_at_init()) {
+  if (Client().kind != CLIENT_CPU && !placement.green_at_init() && DeviceStride(placement) == 0) {
     setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1);
   } else {
     unsetenv("NCCL_MULTI_RANK_GPU_ENABLE");

@@ -22,4 +22,9 @@ static inline size_t client_allocation_size(size_t bytes, size_t granule) {
   return bytes == 0 ? granule : (((bytes - 1) / granule) + 1) * granule;
 }
 
+// Of virtual memory.
+static inline size_t client_segment_size(const struct client_buffer *buffer) {
+  return buffer->kind == CLIENT_MEMORY_SEGMENTS ? CLIENT_SEGMENT_BYTES : buffer->bytes;
+}
+
 #endif

@@ -33,8 +33,11 @@ enum client_memory {
   CLIENT_MEMORY_VIRTUAL,             // cuMemCreate
   CLIENT_MEMORY_VIRTUAL_EXPORTABLE,  // cuMemCreate, with a file descriptor as its handle type
   CLIENT_MEMORY_POOL,                // cudaMallocAsync, in the order of the stream given
-  CLIENT_MEMORY_PINNED               // cudaHostAlloc, which the device can reach too
+  CLIENT_MEMORY_PINNED,              // cudaHostAlloc, which the device can reach too
+  CLIENT_MEMORY_SEGMENTS  // exportable pieces of CLIENT_SEGMENT_BYTES, mapped side by side
 };
+
+enum { CLIENT_SEGMENT_BYTES = 2 << 20 };
 
 enum client_capture { CLIENT_CAPTURE_THREAD_LOCAL, CLIENT_CAPTURE_RELAXED };
 
@@ -42,7 +45,6 @@ struct client_buffer {
   void *data;
   size_t bytes;  // at least as many as were asked for
   enum client_memory kind;
-  unsigned long long handle;  // of virtual memory
 };
 
 struct client_device_info {

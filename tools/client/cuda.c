@@ -125,20 +125,32 @@ static bool stream_query(client_stream stream, bool *idle) {
   return result == CUDA_ERROR_NOT_READY || client_cuda_succeeded(result, "cuStreamQuery");
 }
 
-static bool map_for(CUmemLocation location, CUdeviceptr address,
-                    const struct client_buffer *buffer) {
-  const CUmemAccessDesc access = {.location = location,
+// The mapping keeps the memory alive.
+static bool map_segment(const CUmemAllocationProp *properties, CUdeviceptr address, size_t bytes) {
+  const CUmemAccessDesc access = {.location = properties->location,
                                   .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  if (!CU(cuMemMap, address, buffer->bytes, 0, buffer->handle, 0)) return false;
-  if (CU(cuMemSetAccess, address, buffer->bytes, &access, 1)) return true;
-  client_cuda_driver.cuMemUnmap(address, buffer->bytes);
+  CUmemGenericAllocationHandle handle;
+  if (!CU(cuMemCreate, &handle, bytes, properties, 0)) return false;
+  const bool mapped = CU(cuMemMap, address, bytes, 0, handle, 0);
+  client_cuda_driver.cuMemRelease(handle);
+  if (mapped && CU(cuMemSetAccess, address, bytes, &access, 1)) return true;
+  if (mapped) client_cuda_driver.cuMemUnmap(address, bytes);
   return false;
+}
+
+static bool release_virtual(const struct client_buffer *buffer, CUdeviceptr address,
+                            size_t mapped) {
+  const size_t segment = client_segment_size(buffer);
+  for (size_t done = 0; done < mapped; done += segment) {
+    if (!CU(cuMemUnmap, address + done, segment)) return false;
+  }
+  return CU(cuMemAddressFree, address, buffer->bytes);
 }
 
 static bool allocate_virtual(struct client_buffer *buffer, CUdeviceptr *address) {
   CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                     .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
-  if (buffer->kind == CLIENT_MEMORY_VIRTUAL_EXPORTABLE) {
+  if (buffer->kind != CLIENT_MEMORY_VIRTUAL) {
     properties.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
   }
   size_t granule;
@@ -146,14 +158,15 @@ static bool allocate_virtual(struct client_buffer *buffer, CUdeviceptr *address)
       !CU(cuMemGetAllocationGranularity, &granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM)) {
     return false;
   }
+  if (buffer->kind == CLIENT_MEMORY_SEGMENTS) granule = CLIENT_SEGMENT_BYTES;
   buffer->bytes = client_allocation_size(buffer->bytes, granule);
-  if (!CU(cuMemCreate, &buffer->handle, buffer->bytes, &properties, 0)) return false;
-  if (CU(cuMemAddressReserve, address, buffer->bytes, granule, 0, 0)) {
-    if (map_for(properties.location, *address, buffer)) return true;
-    client_cuda_driver.cuMemAddressFree(*address, buffer->bytes);
-  }
-  client_cuda_driver.cuMemRelease(buffer->handle);
-  return false;
+  if (!CU(cuMemAddressReserve, address, buffer->bytes, granule, 0, 0)) return false;
+  const size_t segment = client_segment_size(buffer);
+  size_t done = 0;
+  while (done < buffer->bytes && map_segment(&properties, *address + done, segment))
+    done += segment;
+  if (done < buffer->bytes) release_virtual(buffer, *address, done);
+  return done == buffer->bytes;
 }
 
 static bool allocate(enum client_memory kind, size_t bytes, client_stream stream,
@@ -188,8 +201,7 @@ static bool release(const struct client_buffer *buffer, client_stream stream) {
     case CLIENT_MEMORY_POOL:
       return CU(cuMemFreeAsync, address, stream);
     default:
-      return CU(cuMemUnmap, address, buffer->bytes) && CU(cuMemRelease, buffer->handle) &&
-             CU(cuMemAddressFree, address, buffer->bytes);
+      return release_virtual(buffer, address, buffer->bytes);
   }
 }
 

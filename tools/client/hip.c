@@ -1,6 +1,4 @@
 // The client on the HIP runtime. Streams, events and graphs are the runtime's own handles.
-#include <stdint.h>
-
 #include "hip_driver.h"
 
 static bool device_count(int *count) {
@@ -44,45 +42,48 @@ static bool stream_query(client_stream stream, bool *idle) {
   return result == hipErrorNotReady || client_hip_succeeded(result, "hipStreamQuery");
 }
 
-static bool map_for(hipMemLocation location, hipMemGenericAllocationHandle_t handle,
-                    const struct client_buffer *buffer) {
-  const hipMemAccessDesc access = {.location = location, .flags = hipMemAccessFlagsProtReadWrite};
-  if (!HIP(hipMemMap, buffer->data, buffer->bytes, 0, handle, 0)) return false;
-  if (HIP(hipMemSetAccess, buffer->data, buffer->bytes, &access, 1)) return true;
-  client_hip_driver.hipMemUnmap(buffer->data, buffer->bytes);
+// The mapping keeps the memory alive.
+static bool map_segment(const struct client_hip_allocation *wanted, char *address, size_t bytes) {
+  const hipMemAccessDesc access = {.location = wanted->location,
+                                   .flags = hipMemAccessFlagsProtReadWrite};
+  hipMemGenericAllocationHandle_t handle;
+  if (!HIP(hipMemCreate, &handle, bytes, (const hipMemAllocationProp *)wanted, 0)) return false;
+  const bool mapped = HIP(hipMemMap, address, bytes, 0, handle, 0);
+  client_hip_driver.hipMemRelease(handle);
+  if (mapped && HIP(hipMemSetAccess, address, bytes, &access, 1)) return true;
+  if (mapped) client_hip_driver.hipMemUnmap(address, bytes);
   return false;
+}
+
+static bool release_virtual(const struct client_buffer *buffer, size_t mapped) {
+  const size_t segment = client_segment_size(buffer);
+  for (size_t done = 0; done < mapped; done += segment) {
+    if (!HIP(hipMemUnmap, (char *)buffer->data + done, segment)) return false;
+  }
+  return HIP(hipMemAddressFree, buffer->data, buffer->bytes);
 }
 
 static bool allocate_virtual(struct client_buffer *buffer) {
   struct client_hip_allocation wanted = {.type = hipMemAllocationTypePinned,
                                          .location.type = hipMemLocationTypeDevice};
-  if (buffer->kind == CLIENT_MEMORY_VIRTUAL_EXPORTABLE) {
+  if (buffer->kind != CLIENT_MEMORY_VIRTUAL)
     wanted.handle_type = hipMemHandleTypePosixFileDescriptor;
-  }
-  const hipMemAllocationProp *properties = (const hipMemAllocationProp *)&wanted;
   size_t granule;
-  hipMemGenericAllocationHandle_t handle;
   if (!HIP(hipGetDevice, &wanted.location.id) ||
-      !HIP(hipMemGetAllocationGranularity, &granule, properties,
+      !HIP(hipMemGetAllocationGranularity, &granule, (const hipMemAllocationProp *)&wanted,
            hipMemAllocationGranularityMinimum)) {
     return false;
   }
+  if (buffer->kind == CLIENT_MEMORY_SEGMENTS) granule = CLIENT_SEGMENT_BYTES;
   buffer->bytes = client_allocation_size(buffer->bytes, granule);
-  if (!HIP(hipMemCreate, &handle, buffer->bytes, properties, 0)) return false;
-  buffer->handle = (uintptr_t)handle;
-  if (HIP(hipMemAddressReserve, &buffer->data, buffer->bytes, granule, NULL, 0)) {
-    if (map_for(wanted.location, handle, buffer)) return true;
-    client_hip_driver.hipMemAddressFree(buffer->data, buffer->bytes);
+  if (!HIP(hipMemAddressReserve, &buffer->data, buffer->bytes, granule, NULL, 0)) return false;
+  const size_t segment = client_segment_size(buffer);
+  size_t done = 0;
+  while (done < buffer->bytes && map_segment(&wanted, (char *)buffer->data + done, segment)) {
+    done += segment;
   }
-  client_hip_driver.hipMemRelease(handle);
-  return false;
-}
-
-static bool release_virtual(const struct client_buffer *buffer) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  hipMemGenericAllocationHandle_t handle = (void *)(uintptr_t)buffer->handle;
-  return HIP(hipMemUnmap, buffer->data, buffer->bytes) && HIP(hipMemRelease, handle) &&
-         HIP(hipMemAddressFree, buffer->data, buffer->bytes);
+  if (done < buffer->bytes) release_virtual(buffer, done);
+  return done == buffer->bytes;
 }
 
 static bool allocate(enum client_memory kind, size_t bytes, client_stream stream,
@@ -110,7 +111,7 @@ static bool release(const struct client_buffer *buffer, client_stream stream) {
     case CLIENT_MEMORY_POOL:
       return HIP(hipFreeAsync, buffer->data, (hipStream_t)stream);
     default:
-      return release_virtual(buffer);
+      return release_virtual(buffer, buffer->bytes);
   }
 }
 

@@ -15,9 +15,26 @@ static void allocate(const struct job *job, const struct rank *rank, enum buffer
   } else {
     NCCL(ncclMemAlloc, &buffer->memory.data, bytes);
   }
-  if (rank->comm && (kind == BUFFERS_REGISTERED || options->register_buffers)) {
+  buffer->memory.bytes = bytes;
+  if (rank->comm && options->register_buffers != REGISTER_WINDOWS &&
+      (kind == BUFFERS_REGISTERED || options->register_buffers)) {
     NCCL(ncclCommRegister, rank->comm, buffer->memory.data, bytes, &buffer->registration);
   }
+}
+
+static void register_window(const struct rank *rank, struct rank_buffer *buffer) {
+  NCCL(ncclCommWindowRegister, rank->comm, buffer->memory.data, buffer->memory.bytes,
+       &buffer->window, NCCL_WIN_COLL_SYMMETRIC);
+}
+
+static void register_windows(const struct worker *worker) {
+  NCCL(ncclGroupStart);
+  for (struct rank *rank = worker->first; rank < worker->end; rank++) {
+    rank_select(worker->job, rank);
+    register_window(rank, &rank->send);
+    register_window(rank, &rank->receive);
+  }
+  NCCL(ncclGroupEnd);
 }
 
 void buffers_allocate(const struct worker *worker, enum buffer_kind kind) {
@@ -25,11 +42,15 @@ void buffers_allocate(const struct worker *worker, enum buffer_kind kind) {
     allocate(worker->job, rank, kind, &rank->send);
     allocate(worker->job, rank, kind, &rank->receive);
   }
+  if (worker->first->comm && worker->job->options->register_buffers == REGISTER_WINDOWS) {
+    register_windows(worker);
+  }
   team_meet(worker->thread);
 }
 
 static void deregister(const struct rank *rank, const struct rank_buffer *buffer) {
   if (buffer->registration) NCCL(ncclCommDeregister, rank->comm, buffer->registration);
+  if (buffer->window) NCCL(ncclCommWindowDeregister, rank->comm, buffer->window);
 }
 
 static void release(const struct job *job, enum buffer_kind kind,

@@ -10,6 +10,7 @@
 struct rank_buffer {
   struct client_buffer memory;
   void *registration;
+  ncclWindow_t window;
 };
 
 struct rank {

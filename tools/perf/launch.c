@@ -3,9 +3,6 @@
 #include "collective.h"
 #include "fatal.h"
 
-// A thread that filled its launch queue would block inside the driver, where others need to enter.
-enum { MAX_ITERATIONS_AHEAD = 128 };
-
 static unsigned char *first_element(const struct job *job, const struct trial *trial,
                                     const struct rank_buffer *buffer) {
   return (unsigned char *)buffer->memory.data +
@@ -42,63 +39,23 @@ static void issue_group(const struct worker *worker, const struct trial *trial) 
   if (needs_group) NCCL(ncclGroupEnd);
 }
 
-static void wait_for_streams(const struct worker *worker) {
-  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
-    rank_select(worker->job, rank);
-    require(worker->job->client->stream_synchronize(rank->stream));
-    ncclResult_t state = ncclSuccess;
-    if (rank->comm) NCCL(ncclCommGetAsyncError, rank->comm, &state);
-    require_nccl(state, collective.name);
-  }
-}
-
-void launch_finish(const struct worker *worker) {
-  wait_for_streams(worker);
-  team_meet(worker->thread);
-}
-
 void launch_directly(const struct worker *worker, const struct trial *trial, int iterations) {
   const int blocking = worker->job->options->blocking;
   rank_select(worker->job, worker->first);
   for (int i = 1; i <= iterations; i++) {
     issue_group(worker, trial);
     if (blocking == BLOCKING_WAIT) {
-      wait_for_streams(worker);
+      launch_wait(worker);
     } else if (blocking != BLOCKING_OFF) {
       launch_finish(worker);
-    } else if (i % MAX_ITERATIONS_AHEAD == 0) {
+    } else if (i % MAX_LAUNCHES_AHEAD == 0) {
       team_meet_threads();
     }
   }
 }
 
 void launch_capture(const struct worker *worker, const struct trial *trial, int iterations) {
-  const struct client *client = worker->job->client;
-  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
-    rank_select(worker->job, rank);
-    require(client->capture_begin(rank->stream, CLIENT_CAPTURE_RELAXED));
-  }
+  launch_begin_capture(worker);
   for (int i = 0; i < iterations; i++) issue_group(worker, trial);
-  for (struct rank *rank = worker->first; rank < worker->end; rank++) {
-    rank_select(worker->job, rank);
-    require(client->capture_end(rank->stream, &rank->graph));
-  }
-  launch_finish(worker);
-}
-
-void launch_replay(const struct worker *worker) {
-  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
-    rank_select(worker->job, rank);
-    require(worker->job->client->graph_launch(rank->graph, rank->stream));
-  }
-  // A graph's next launch may wait for this one, which needs the other threads' too.
-  team_meet_threads();
-}
-
-void launch_discard_graphs(const struct worker *worker) {
-  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
-    rank_select(worker->job, rank);
-    require(worker->job->client->graph_destroy(rank->graph));
-  }
-  team_meet(worker->thread);
+  launch_end_capture(worker);
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "collective.h"
+#include "elements.h"
 #include "fatal.h"
 
 const char *const buffer_kind_names[] = {"plain", "nccl", "registered", NULL};
@@ -58,8 +58,8 @@ static const struct flag flags[] = {
 
     {0, NAMES, "buffers", "from cudaMalloc, ncclMemAlloc, or that and ncclCommRegister (nccl)",
      AT(buffer_kinds), .names = buffer_kind_names},
-    {'R', NUMBER, "local_register", "1: registers buffers of any kind (0)", AT(register_buffers),
-     RANGE(0, 2)},
+    {'R', NUMBER, "local_register", "1: registers buffers of any kind; 2: as windows (0)",
+     AT(register_buffers), RANGE(0, 2)},
     {'u', NUMBER, "unalign", "elements by which the buffers are shifted (0)", AT(misalignment),
      RANGE(0, MANY)},
 
@@ -143,17 +143,23 @@ static void print_flag(const struct flag *flag) {
   printf("\n");
 }
 
-_Noreturn static void print_help(void) {
+static bool applies(const struct usage *usage, const struct flag *flag) {
+  const char *const *name = usage->flags;
+  while (name && *name && strcmp(*name, flag->name) != 0) name++;
+  return !name || *name || flag->kind == HELP;
+}
+
+_Noreturn static void print_help(const struct usage *usage) {
   printf(
       "Usage: [mpirun -n PROCESSES] %s_perf [FLAG...]\n\n"
       "Times and checks the operation in the libnccl.so.2 that the loader finds, with nccl-tests'\n"
-      "flags and table. LD_LIBRARY_PATH chooses another library, and PARTCCL_BACKEND the back "
+      "flags. LD_LIBRARY_PATH chooses another library, and PARTCCL_BACKEND the back "
       "end.\n"
       "There are PROCESSES x -t x -g ranks, which take the devices in turn. Ranks that share a\n"
       "partition need NCCL_MULTI_RANK_GPU_ENABLE=1.\n\n",
-      collective.name);
+      usage->operation);
   for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
-    if (flag->kind != UNSUPPORTED) print_flag(flag);
+    if (flag->kind != UNSUPPORTED && applies(usage, flag)) print_flag(flag);
   }
   printf(
       "\nA SIZE is in bytes, and may end in K, M or G. A LIST is names with commas, or `all`.\n"
@@ -212,11 +218,13 @@ static struct choices parse_names(const struct flag *flag, const char *text) {
   return choices;
 }
 
-static void apply(const struct flag *flag, const char *text, struct options *options) {
+static void apply(const struct usage *usage, const struct flag *flag, const char *text,
+                  struct options *options) {
+  if (!applies(usage, flag)) fatal(EXIT_USAGE, "%s_perf has no --%s", usage->operation, flag->name);
   void *field = (char *)options + flag->offset;
   switch (flag->kind) {
     case HELP:
-      print_help();
+      print_help(usage);
     case SWITCH:
       *(bool *)field = true;
       break;
@@ -250,7 +258,7 @@ static const struct flag *flag_with_code(int code) {
   fatal(EXIT_USAGE, "--help lists the flags");
 }
 
-static void read_flags(int argc, char **argv, struct options *options) {
+static void read_flags(const struct usage *usage, int argc, char **argv, struct options *options) {
   struct option long_forms[FLAG_COUNT + 1] = {0};
   char letters[(2 * FLAG_COUNT) + 2] = "+";
   char *next_letter = letters + 1;
@@ -261,7 +269,7 @@ static void read_flags(int argc, char **argv, struct options *options) {
     if (flag->letter && takes_value(flag)) *next_letter++ = ':';
   }
   for (int code; (code = getopt_long(argc, argv, letters, long_forms, NULL)) != -1;) {
-    apply(flag_with_code(code), optarg, options);
+    apply(usage, flag_with_code(code), optarg, options);
   }
   if (optind < argc) fatal(EXIT_USAGE, "'%s' is not a flag; --help lists them", argv[optind]);
 }
@@ -293,17 +301,16 @@ static void check(const struct options *options) {
           options->max_bytes);
   }
   refuse_if(options->step_factor == 1 && options->step_bytes == 0, "--stepbytes cannot be 0");
-  refuse_if(options->register_buffers == 2, "-R 2 (symmetric windows) is not supported");
   refuse_if(options->graph_launches && options->blocking, "a graph cannot hold the waits of -z");
   refuse_if(options->graph_launches && options->null_stream,
             "the NULL stream of -y cannot be captured in a graph");
   if (options->mpi) check_for_mpi(options);
 }
 
-struct options options_parse(int argc, char **argv) {
+struct options options_parse(const struct usage *usage, int argc, char **argv) {
   struct options options = defaults;
   options.command = argv;
-  read_flags(argc, argv, &options);
+  read_flags(usage, argc, argv, &options);
   if (options.average == OPTION_UNSET) {
     options.average = options.batches == OPTION_UNSET ? AVERAGE_MEAN : AVERAGE_SLOWEST;
   }
@@ -313,4 +320,9 @@ struct options options_parse(int argc, char **argv) {
   }
   check(&options);
   return options;
+}
+
+size_t options_next_size(const struct options *options, size_t bytes) {
+  if (options->step_factor == 1) return bytes + options->step_bytes;
+  return bytes == 0 ? 1 : bytes * (size_t)options->step_factor;
 }

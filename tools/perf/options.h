@@ -8,8 +8,9 @@
 enum buffer_kind { BUFFERS_PLAIN, BUFFERS_NCCL, BUFFERS_REGISTERED };
 extern const char *const buffer_kind_names[];
 
-// The values of -a and -z.
+// The values of -a, -R and -z.
 enum average { AVERAGE_RANK_0, AVERAGE_MEAN, AVERAGE_FASTEST, AVERAGE_SLOWEST };
+enum registration { REGISTER_NONE, REGISTER_BUFFERS, REGISTER_WINDOWS };
 enum blocking { BLOCKING_OFF, BLOCKING_MEET, BLOCKING_WAIT, BLOCKING_MEET_AFTER_GROUP };
 
 enum { OPTION_UNSET = -1, MAX_CHOICES = 16 };
@@ -63,7 +64,14 @@ struct options {
   const char *json_path;
 };
 
+struct usage {
+  const char *operation;
+  const char *const *flags;  // by their long names, ended by NULL; NULL for all
+};
+
 // Ends the program after --help, or if the command line is not valid.
-struct options options_parse(int argc, char **argv);
+struct options options_parse(const struct usage *usage, int argc, char **argv);
+
+size_t options_next_size(const struct options *options, size_t bytes);
 
 #endif

@@ -76,15 +76,10 @@ static struct measurement measure(struct sweep *sweep, const struct trial *trial
   return measurement;
 }
 
-static size_t next_size(const struct options *options, size_t bytes) {
-  if (options->step_factor == 1) return bytes + options->step_bytes;
-  return bytes == 0 ? 1 : bytes * (size_t)options->step_factor;
-}
-
 static void sweep_sizes(struct sweep *sweep, struct row row) {
   const struct options *options = sweep->options;
   for (size_t bytes = options->min_bytes; bytes <= options->max_bytes;
-       bytes = next_size(options, bytes)) {
+       bytes = options_next_size(options, bytes)) {
     note_progress(sweep);
     row.count = bytes / type_bytes(row.type);
     row.in_graph = options->graph_launches > 0 && bytes <= options->graph_max_bytes;
@@ -131,7 +126,8 @@ static void sweep_buffer_kind(struct sweep *sweep, enum buffer_kind kind) {
                                    .reduction = (enum reduction)options->reductions.values[j]});
     }
   }
-  sweep->summary.rank_bytes_in_use += free_before - free_bytes_a_rank(sweep);
+  // Peers may still be releasing the previous kind of buffer.
+  sweep->summary.rank_bytes_in_use += fmax(0, free_before - free_bytes_a_rank(sweep));
   note_progress(sweep);
   buffers_release(sweep->worker, kind);
 }

@@ -2,35 +2,10 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "fatal.h"
 
 enum { FEWEST_ITERATIONS = 2, MAX_PROBES = 3, GRAPH_PROBE_ITERATIONS = 50 };
-
-double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + ((double)now.tv_nsec * 1e-9);
-}
-
-static int compare_doubles(const void *left, const void *right) {
-  const double a = *(const double *)left;
-  const double b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
-double median(double *values, int count) {
-  qsort(values, (size_t)count, sizeof *values, compare_doubles);
-  return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
-static double rank_seconds(const struct job *job, const struct rank *rank) {
-  double seconds;
-  rank_select(job, rank);
-  require(job->client->event_elapsed(rank->start, rank->end, &seconds));
-  return seconds;
-}
 
 static double batch_seconds(const struct worker *worker, enum average average) {
   double sum = 0;
@@ -48,13 +23,6 @@ static double batch_seconds(const struct worker *worker, enum average average) {
   return team_combine(worker->thread, sum, TEAM_SUM);
 }
 
-static void record_events(const struct worker *worker, bool is_start) {
-  for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
-    rank_select(worker->job, rank);
-    require(worker->job->client->event_record(is_start ? rank->start : rank->end, rank->stream));
-  }
-}
-
 // An untimed lead-in brings the ranks into step on the device, and keeps it busy while the host
 // queues the batch. So the events enclose neither the launch latency nor the final wait.
 static struct timing run_batch(const struct worker *worker, const struct trial *trial,
@@ -65,12 +33,12 @@ static struct timing run_batch(const struct worker *worker, const struct trial *
   } else {
     launch_directly(worker, trial, 1);
   }
-  record_events(worker, true);
+  launch_record_events(worker, true);
   const double start = seconds_now();
   for (int i = 0; i < replays; i++) launch_replay(worker);
   if (!trial->in_graph) launch_directly(worker, trial, iterations);
   const double host_seconds = seconds_now() - start;
-  record_events(worker, false);
+  launch_record_events(worker, false);
   launch_finish(worker);
 
   const double calls = (double)iterations * trial->calls_per_group * (replays ? replays : 1);

@@ -3,6 +3,7 @@
 #define PARTCCL_TOOLS_PERF_TIMING_H
 
 #include "launch.h"
+#include "seconds.h"
 
 struct timing {
   double call_seconds;
@@ -12,10 +13,5 @@ struct timing {
 
 // For every worker, and the same on each.
 struct timing timing_measure(const struct worker *worker, const struct trial *trial);
-
-double seconds_now(void);
-
-// Sorts the values.
-double median(double *values, int count);
 
 #endif

@@ -16,18 +16,29 @@ static void release(const struct device *device, const struct mapping *mapping) 
   const CUdeviceptr base = (CUdeviceptr)mapping->base;
   if (mapping->kind == MAPPING_BY_IPC) {
     cuda.cuIpcCloseMemHandle(base);
-  } else {
-    cuda.cuMemUnmap(base, mapping->bytes);
-    cuda.cuMemAddressFree(base, mapping->bytes);
+    return;
   }
+  if (mapping->kind != MAPPING_RESERVED) cuda.cuMemUnmap(base, mapping->bytes);
+  if (mapping->kind != MAPPING_SEGMENT) cuda.cuMemAddressFree(base, mapping->bytes);
 }
 
-// Takes over the handle: from here on, the mapping keeps the memory alive.
-static ncclResult_t map(const struct device *device, CUmemGenericAllocationHandle handle,
-                        size_t bytes, struct mapping *mapping) {
+static ncclResult_t reserve(const struct device *device, size_t bytes, struct mapping *mapping) {
+  IN_CONTEXT(device->context);
   CUdeviceptr base = 0;
-  ncclResult_t result = CU(cuMemAddressReserve, &base, bytes, 0, 0, 0);
-  const struct mapping made = {(char *)base, bytes, MAPPING_BY_DESCRIPTOR, 0};
+  TRY(CU(cuMemAddressReserve, &base, bytes, 0, 0, 0));
+  *mapping = (struct mapping){(char *)base, bytes, MAPPING_RESERVED, 0};
+  return ncclSuccess;
+}
+
+// Takes over the handle: from here on, the mapping keeps the memory alive. Anywhere if `place` is
+// NULL.
+static ncclResult_t map(const struct device *device, CUmemGenericAllocationHandle handle,
+                        size_t bytes, char *place, struct mapping *mapping) {
+  struct mapping made = {.bytes = bytes};
+  made.base = place;
+  ncclResult_t result = place ? ncclSuccess : reserve(device, bytes, &made);
+  made.kind = place ? MAPPING_SEGMENT : MAPPING_BY_DESCRIPTOR;
+  const CUdeviceptr base = (CUdeviceptr)made.base;
   if (result == ncclSuccess) result = CU(cuMemMap, base, bytes, 0, handle, 0);
   if (result == ncclSuccess) {
     result =
@@ -62,7 +73,7 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   CUmemGenericAllocationHandle handle = 0;
   TRY(CU(cuMemCreate, &handle, bytes, &properties, 0));
   struct mapping made;
-  TRY(map(device, handle, bytes, &made));
+  TRY(map(device, handle, bytes, NULL, &made));
   const ncclResult_t result = use == MEMORY_FOR_SCRATCH ? zero(device, &made) : ncclSuccess;
   if (result == ncclSuccess) {
     *mapping = made;
@@ -108,15 +119,19 @@ static bool export_ticket(const struct device *device, const struct mapping *map
   return error == CUDA_SUCCESS;
 }
 
+static ncclResult_t import_segment(const struct device *device, const struct ticket *ticket,
+                                   char *place, struct mapping *mapping) {
+  IN_CONTEXT(device->context);
+  CUmemGenericAllocationHandle handle = 0;
+  TRY(CU(cuMemImportFromShareableHandle, &handle, (void *)(intptr_t)ticket->descriptor,
+         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+  return map(device, handle, ticket->bytes, place, mapping);
+}
+
 static ncclResult_t import_ticket(const struct device *device, const struct ticket *ticket,
                                   struct mapping *mapping) {
+  if (ticket->descriptor >= 0) return import_segment(device, ticket, NULL, mapping);
   IN_CONTEXT(device->context);
-  if (ticket->descriptor >= 0) {
-    CUmemGenericAllocationHandle handle = 0;
-    TRY(CU(cuMemImportFromShareableHandle, &handle, (void *)(intptr_t)ticket->descriptor,
-           CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
-    return map(device, handle, ticket->bytes, mapping);
-  }
   CUipcMemHandle ipc;
   CUdeviceptr base = 0;
   memcpy(&ipc, ticket->ipc, sizeof ipc);
@@ -128,7 +143,7 @@ static ncclResult_t import_ticket(const struct device *device, const struct tick
 static bool grant(const struct device *device, const struct device *owner,
                   const struct mapping *mapping) {
   IN_CONTEXT(device->context);
-  if (mapping->kind == MAPPING_BY_DESCRIPTOR) {
+  if (mapping->kind == MAPPING_BY_DESCRIPTOR || mapping->kind == MAPPING_SEGMENT) {
     return allow_access(device, (CUdeviceptr)mapping->base, mapping->bytes) == CUDA_SUCCESS;
   }
   // CUDA does not promise that peer access extends to memory opened by IPC.
@@ -160,5 +175,6 @@ static ncclResult_t pin(const struct device *device, void *host, size_t bytes, v
   return result;
 }
 
-const struct memory_operations cuda_memory = {allocate, release, find, export_ticket, import_ticket,
-                                              grant,    upload,  pin,  unpin};
+const struct memory_operations cuda_memory = {allocate,      release, find,          export_ticket,
+                                              import_ticket, grant,   upload,        pin,
+                                              unpin,         reserve, import_segment};

@@ -1,4 +1,4 @@
-// Device memory that other processes can map, by IPC handle.
+// Device memory that other processes can map: hipMalloc's by IPC, virtual memory by descriptor.
 #include <string.h>
 
 #include "device/hip/runtime.h"
@@ -9,14 +9,47 @@ enum {
   // hipDeviceMallocUncached, which older headers lack. Each die has an L2 of its own, so nothing
   // else is coherent between partitions while kernels run.
   MALLOC_UNCACHED = 3,
+  // hipIpcMemLazyEnablePeerAccess, the only flag that ROCm 6 and 7 accept. Older headers have 0.
+  IPC_LAZY_PEER_ACCESS = 1,
   // Smaller allocations are carved from shared blocks, which IPC would export whole.
   WHOLE_BLOCK_BYTES = 2 << 20,
 };
 
+// As hipRuntimeGetVersion gives them.
+enum {
+  // Before, an import takes the descriptor's address.
+  VERSION_THAT_IMPORTS_BY_VALUE = 70100000,
+  // Before, retaining a handle may add no reference, and releasing it would free the user's memory.
+  VERSION_THAT_COUNTS_RETAINS = 71200000,
+};
+
+static bool runtime_is_at_least(int wanted) {
+  int version = 0;
+  (void)hip_quietly(hip.hipRuntimeGetVersion(&version));
+  return version >= wanted;
+}
+
+static hipMemLocation location_of(const struct device *device) {
+  return (hipMemLocation){.type = hipMemLocationTypeDevice, .id = device->ordinal};
+}
+
+static hipError_t allow_access(const struct device *device, const struct mapping *mapping) {
+  const hipMemAccessDesc access = {.location = location_of(device),
+                                   .flags = hipMemAccessFlagsProtReadWrite};
+  return hip_quietly(hip.hipMemSetAccess(mapping->base, mapping->bytes, &access, 1));
+}
+
 static void release(const struct device *device, const struct mapping *mapping) {
   ON_DEVICE(device);
-  (void)hip_quietly(mapping->kind == MAPPING_BY_IPC ? hip.hipIpcCloseMemHandle(mapping->base)
-                                                    : hip.hipFree(mapping->base));
+  const enum mapping_kind kind = mapping->kind;
+  if (kind == MAPPING_PLAIN) (void)hip_quietly(hip.hipFree(mapping->base));
+  if (kind == MAPPING_BY_IPC) (void)hip_quietly(hip.hipIpcCloseMemHandle(mapping->base));
+  if (kind == MAPPING_BY_DESCRIPTOR || kind == MAPPING_SEGMENT) {
+    (void)hip_quietly(hip.hipMemUnmap(mapping->base, mapping->bytes));
+  }
+  if (kind == MAPPING_BY_DESCRIPTOR || kind == MAPPING_RESERVED) {
+    (void)hip_quietly(hip.hipMemAddressFree(mapping->base, mapping->bytes));
+  }
 }
 
 static ncclResult_t allocate(const struct device *device, size_t bytes, enum memory_use use,
@@ -40,41 +73,116 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   return result;
 }
 
+static bool export_descriptor(const struct mapping *mapping, int *descriptor) {
+  hipMemGenericAllocationHandle_t handle = NULL;
+  if (hip_quietly(hip.hipMemRetainAllocationHandle(&handle, mapping->base)) != hipSuccess) {
+    return false;
+  }
+  const hipError_t error = hip_quietly(hip.hipMemExportToShareableHandle(
+      descriptor, handle, hipMemHandleTypePosixFileDescriptor, 0));
+  if (runtime_is_at_least(VERSION_THAT_COUNTS_RETAINS))
+    (void)hip_quietly(hip.hipMemRelease(handle));
+  return error == hipSuccess;
+}
+
 static bool export_ticket(const struct device *device, const struct mapping *mapping,
                           struct ticket *ticket) {
   ON_DEVICE(device);
+  *ticket = (struct ticket){.bytes = mapping->bytes, .descriptor = -1};
+  if (mapping->kind != MAPPING_PLAIN) return export_descriptor(mapping, &ticket->descriptor);
   hipIpcMemHandle_t ipc = {0};
   const hipError_t error = hip_quietly(hip.hipIpcGetMemHandle(&ipc, mapping->base));
-  *ticket = (struct ticket){.bytes = mapping->bytes, .descriptor = -1};
   memcpy(ticket->ipc, &ipc, sizeof ipc);
   return error == hipSuccess;
 }
 
-// Memory without an IPC handle, such as virtual memory, is not covered by peer access either.
+// Asking for its handle would tell too, but crashes the runtime on other memory.
+static bool is_virtual(const struct device *device, void *base) {
+  const hipMemLocation location = location_of(device);
+  unsigned long long access = 0;
+  return hip_quietly(hip.hipMemGetAccess(&access, &location, base)) == hipSuccess &&
+         access == hipMemAccessFlagsProtReadWrite;
+}
+
+// Other memory without an IPC handle is not covered by peer access either.
 static bool find(const struct device *device, const void *address, struct mapping *mapping) {
   ON_DEVICE(device);
   *mapping = (struct mapping){.kind = MAPPING_PLAIN};
+  if (hip_quietly(hip.hipMemGetAddressRange((void **)&mapping->base, &mapping->bytes,
+                                            (void *)address)) != hipSuccess) {
+    return false;
+  }
   struct ticket probe;
-  return hip_quietly(hip.hipMemGetAddressRange((void **)&mapping->base, &mapping->bytes,
-                                               (void *)address)) == hipSuccess &&
-         export_ticket(device, mapping, &probe);
+  if (export_ticket(device, mapping, &probe)) return true;
+  mapping->kind = MAPPING_BY_DESCRIPTOR;
+  return is_virtual(device, mapping->base);
+}
+
+static ncclResult_t reserve(const struct device *device, size_t bytes, struct mapping *mapping) {
+  ON_DEVICE(device);
+  void *base = NULL;
+  TRY(HIP(hipMemAddressReserve, &base, bytes, 0, NULL, 0));
+  *mapping = (struct mapping){base, bytes, MAPPING_RESERVED, 0};
+  return ncclSuccess;
+}
+
+// From here on, the mapping keeps the memory alive.
+static ncclResult_t map(const struct device *device, hipMemGenericAllocationHandle_t handle,
+                        const struct mapping *segment) {
+  TRY(HIP(hipMemMap, segment->base, segment->bytes, 0, handle, 0));
+  const ncclResult_t result =
+      hip_check(allow_access(device, segment), "hipMemSetAccess", __FILE_NAME__, __LINE__);
+  if (result != ncclSuccess) release(device, segment);
+  return result;
+}
+
+static ncclResult_t import_segment(const struct device *device, const struct ticket *ticket,
+                                   char *place, struct mapping *mapping) {
+  ON_DEVICE(device);
+  int descriptor = ticket->descriptor;
+  void *shared = runtime_is_at_least(VERSION_THAT_IMPORTS_BY_VALUE) ? (void *)(intptr_t)descriptor
+                                                                    : &descriptor;
+  hipMemGenericAllocationHandle_t handle = NULL;
+  TRY(HIP(hipMemImportFromShareableHandle, &handle, shared, hipMemHandleTypePosixFileDescriptor));
+  struct mapping made = {.bytes = ticket->bytes, .kind = MAPPING_SEGMENT};
+  made.base = place;
+  const ncclResult_t result = map(device, handle, &made);
+  (void)hip_quietly(hip.hipMemRelease(handle));
+  if (result == ncclSuccess) *mapping = made;
+  return result;
+}
+
+static ncclResult_t import_descriptor(const struct device *device, const struct ticket *ticket,
+                                      struct mapping *mapping) {
+  struct mapping reservation;
+  TRY(reserve(device, ticket->bytes, &reservation));
+  const ncclResult_t result = import_segment(device, ticket, reservation.base, mapping);
+  if (result == ncclSuccess) {
+    mapping->kind = MAPPING_BY_DESCRIPTOR;
+  } else {
+    release(device, &reservation);
+  }
+  return result;
 }
 
 static ncclResult_t import_ticket(const struct device *device, const struct ticket *ticket,
                                   struct mapping *mapping) {
+  if (ticket->descriptor >= 0) return import_descriptor(device, ticket, mapping);
   ON_DEVICE(device);
   hipIpcMemHandle_t ipc;
   void *base = NULL;
   memcpy(&ipc, ticket->ipc, sizeof ipc);
-  TRY(HIP(hipIpcOpenMemHandle, &base, ipc, hipIpcMemLazyEnablePeerAccess));
+  TRY(HIP(hipIpcOpenMemHandle, &base, ipc, IPC_LAZY_PEER_ACCESS));
   *mapping = (struct mapping){base, ticket->bytes, MAPPING_BY_IPC, 0};
   return ncclSuccess;
 }
 
 static bool grant(const struct device *device, const struct device *owner,
                   const struct mapping *mapping) {
-  (void)mapping;
   ON_DEVICE(device);
+  if (mapping->kind == MAPPING_BY_DESCRIPTOR || mapping->kind == MAPPING_SEGMENT) {
+    return allow_access(device, mapping) == hipSuccess;
+  }
   const hipError_t error = hip_quietly(hip.hipDeviceEnablePeerAccess(owner->ordinal, 0));
   return error == hipSuccess || error == hipErrorPeerAccessAlreadyEnabled;
 }
@@ -99,5 +207,6 @@ static ncclResult_t pin(const struct device *device, void *host, size_t bytes, v
   return result;
 }
 
-const struct memory_operations hip_memory = {allocate, release, find, export_ticket, import_ticket,
-                                             grant,    upload,  pin,  unpin};
+const struct memory_operations hip_memory = {allocate,      release, find,          export_ticket,
+                                             import_ticket, grant,   upload,        pin,
+                                             unpin,         reserve, import_segment};

@@ -36,13 +36,24 @@
   X(hipIpcCloseMemHandle)               \
   X(hipIpcGetMemHandle)                 \
   X(hipIpcOpenMemHandle)                \
+  X(hipMemAddressFree)                  \
+  X(hipMemAddressReserve)               \
+  X(hipMemExportToShareableHandle)      \
+  X(hipMemGetAccess)                    \
   X(hipMemGetAddressRange)              \
+  X(hipMemImportFromShareableHandle)    \
+  X(hipMemMap)                          \
+  X(hipMemRelease)                      \
+  X(hipMemRetainAllocationHandle)       \
+  X(hipMemSetAccess)                    \
+  X(hipMemUnmap)                        \
   X(hipMemcpyAsync)                     \
   X(hipMemsetAsync)                     \
   X(hipModuleGetFunction)               \
   X(hipModuleLaunchKernel)              \
   X(hipModuleLoadData)                  \
   X(hipModuleUnload)                    \
+  X(hipRuntimeGetVersion)               \
   X(hipSetDevice)                       \
   X(hipStreamCreateWithFlags)           \
   X(hipStreamGetCaptureInfo_v2)         \

@@ -6,6 +6,7 @@
 #include <nccl.h>
 #define VENDOR(name) cuda##name
 #endif
+#include <partccl_device.h>
 
 static ncclResult_t join_and_reduce(ncclUniqueId id, float *values, VENDOR(Stream_t) stream) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;

@@ -73,6 +73,13 @@ TEST(Types, ConfigHasNcclsLayout) {
   EXPECT_FIELD_AT(112, nvlsHostMode);
 }
 
+TEST(Types, WindowsAndWaitsMatchNccls) {
+  const ncclWaitSignalDesc_t wait = {0, 1, 2, 3};
+  ExpectNumberedFromZero({wait.opCnt, wait.peer, wait.sigIdx, wait.ctx});
+  EXPECT_EQ(sizeof wait, 16U);
+  ExpectNumberedFromZero({NCCL_WIN_DEFAULT, NCCL_WIN_COLL_SYMMETRIC, NCCL_WIN_STRICT_ORDERING});
+}
+
 TEST(Types, ConfigInitializerLeavesEveryFieldUnset) {
   const ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   EXPECT_EQ(config.size, sizeof config);

@@ -1,0 +1,121 @@
+#include "comm/windows.h"
+
+#include <stdlib.h>
+
+#include "comm/comm.h"
+#include "core/error.h"
+
+ncclResult_t held_window_create(const struct ncclComm *comm, uint64_t number,
+                                struct held_window **created) {
+  struct held_window *held = calloc(1, sizeof *held);
+  if (!held) return FAIL_NO_MEMORY();
+  const ncclResult_t result =
+      window_hold(&comm->seat->crew->transport.windows, number, &held->window);
+  if (result == ncclSuccess) {
+    *created = held;
+  } else {
+    free(held);
+  }
+  return result;
+}
+
+void held_window_destroy(struct ncclComm *comm, struct held_window *held) {
+  if (!held->is_deregistered) window_close_part(held->window, comm->rank, NULL);
+  if (held->table) window_table_return(comm->windows.tables, held->table);
+  put_marks_free(held->marks);
+  window_let_go(held->window);
+  free(held);
+}
+
+// Under the mutex.
+static void destroy_unused(struct ncclComm *comm) {
+  for (struct held_window **link = &comm->windows.list; *link;) {
+    struct held_window *held = *link;
+    if (held->is_deregistered && held->users == 0 && put_marks_have_passed(held->marks)) {
+      *link = held->next;
+      held_window_destroy(comm, held);
+    } else {
+      link = &held->next;
+    }
+  }
+}
+
+ncclWindow_t held_window_enlist(struct ncclComm *comm, struct held_window *held) {
+  ncclWindow_t handle = (ncclWindow_t)held->window;
+  pthread_mutex_lock(&comm->windows.mutex);
+  destroy_unused(comm);
+  held->next = comm->windows.list;
+  comm->windows.list = held;
+  pthread_mutex_unlock(&comm->windows.mutex);
+  return handle;
+}
+
+static struct held_window *find(const struct ncclComm *comm, const void *handle) {
+  struct held_window *held = comm->windows.list;
+  while (held && (held->window != handle || held->is_deregistered)) held = held->next;
+  return held;
+}
+
+static ncclResult_t refuse(const void *handle) {
+  return FAIL(ncclInvalidArgument,
+              "%p is not a window of this communicator, or has been deregistered", handle);
+}
+
+ncclResult_t held_window_acquire(struct ncclComm *comm, ncclWindow_t handle,
+                                 struct held_window **acquired) {
+  pthread_mutex_lock(&comm->windows.mutex);
+  *acquired = find(comm, handle);
+  if (*acquired) (*acquired)->users++;
+  pthread_mutex_unlock(&comm->windows.mutex);
+  return *acquired ? ncclSuccess : refuse(handle);
+}
+
+void held_window_release(struct held_window *held) {
+  held->users--;
+}
+
+static ncclResult_t make_table(struct ncclComm *comm, struct held_window *held) {
+  partcclWindowPart_t parts[MAX_RANKS];
+  for (int peer = 0; peer < comm->rank_count; peer++) {
+    parts[peer].bytes = window_part_bytes(held->window, peer);
+    TRY(window_locate(held->window, comm->rank, peer, &parts[peer].base));
+  }
+  return window_table_upload(&comm->windows.tables, comm->seat->device, parts, comm->rank_count,
+                             &held->table);
+}
+
+ncclResult_t held_window_table(struct ncclComm *comm, struct held_window *held,
+                               const partcclWindowPart_t **table) {
+  pthread_mutex_lock(&comm->windows.mutex);
+  const ncclResult_t result = held->table ? ncclSuccess : make_table(comm, held);
+  if (result == ncclSuccess) *table = held->table;
+  pthread_mutex_unlock(&comm->windows.mutex);
+  return result;
+}
+
+bool windows_include(struct ncclComm *comm, const void *handle) {
+  pthread_mutex_lock(&comm->windows.mutex);
+  const bool found = find(comm, handle) != NULL;
+  pthread_mutex_unlock(&comm->windows.mutex);
+  return found;
+}
+
+ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle) {
+  pthread_mutex_lock(&comm->windows.mutex);
+  struct held_window *held = find(comm, handle);
+  if (held) held->is_deregistered = true;
+  const ncclResult_t result =
+      held ? window_close_part(held->window, comm->rank, comm->seat->order.done) : refuse(handle);
+  destroy_unused(comm);
+  pthread_mutex_unlock(&comm->windows.mutex);
+  return result;
+}
+
+void windows_free(struct ncclComm *comm) {
+  while (comm->windows.list) {
+    struct held_window *held = comm->windows.list;
+    comm->windows.list = held->next;
+    held_window_destroy(comm, held);
+  }
+  window_tables_free(comm->windows.tables);
+}

@@ -1,0 +1,65 @@
+// Rounds alternate between two banks. A rank starts a round only when all have posted the previous
+// one, and so have finished reading the one before, whose bank it takes.
+#include "transport/gather.h"
+
+#include <string.h>
+
+#include "device/host_memory.h"
+
+struct mailbox {
+  uint64_t rounds;  // posted
+  char records[BANKS][GATHER_RECORD_BYTES];
+};
+
+static struct mailbox *mailbox_of(const struct gather *gather, int rank) {
+  return (struct mailbox *)gather->mapping.base + rank;
+}
+
+static uint64_t rounds_of(const struct gather *gather, int rank) {
+  return __atomic_load_n(&mailbox_of(gather, rank)->rounds, __ATOMIC_ACQUIRE);
+}
+
+ncclResult_t gather_open(struct gather *gather, const struct shared_board *board,
+                         const struct ticket *ticket) {
+  gather->board = board;
+  if (ticket) return host_memory.import_ticket(NULL, ticket, &gather->mapping);
+  return host_memory.allocate(NULL, board->site->rank_count * sizeof(struct mailbox),
+                              MEMORY_FOR_SCRATCH, &gather->mapping);
+}
+
+bool gather_export(const struct gather *gather, struct ticket *ticket) {
+  return host_memory.export_ticket(NULL, &gather->mapping, ticket);
+}
+
+void gather_close(struct gather *gather) {
+  if (gather->mapping.base) host_memory.release(NULL, &gather->mapping);
+}
+
+uint64_t gather_next_round(const struct gather *gather, int rank) {
+  return rounds_of(gather, rank) + 1;
+}
+
+void gather_post(const struct gather *gather, int rank, const void *record, size_t bytes) {
+  struct mailbox *mailbox = mailbox_of(gather, rank);
+  const uint64_t round = gather_next_round(gather, rank);
+  memcpy(mailbox->records[round % BANKS], record, bytes);
+  __atomic_store_n(&mailbox->rounds, round, __ATOMIC_RELEASE);
+}
+
+enum gather_state gather_poll(const struct gather *gather, int rank, int *deserter) {
+  const uint64_t round = rounds_of(gather, rank);
+  enum gather_state state = GATHER_COMPLETE;
+  for (int peer = 0; peer < gather->board->site->rank_count; peer++) {
+    // Read first, as a rank may post and then leave.
+    const bool has_left = board_presence(gather->board, peer) != RANK_PRESENT;
+    if (rounds_of(gather, peer) >= round) continue;
+    *deserter = peer;
+    if (has_left) return GATHER_DESERTED;
+    state = GATHER_WAITING;
+  }
+  return state;
+}
+
+const void *gather_record(const struct gather *gather, int rank, int peer) {
+  return mailbox_of(gather, peer)->records[rounds_of(gather, rank) % BANKS];
+}

@@ -1,0 +1,34 @@
+// An all-gather of small records among the hosts of a communicator's ranks, in shared memory.
+// Nothing here waits, so one thread can take part for many ranks and communicators.
+#ifndef PARTCCL_TRANSPORT_GATHER_H
+#define PARTCCL_TRANSPORT_GATHER_H
+
+#include "transport/board.h"
+
+enum { GATHER_RECORD_BYTES = 1016 };
+
+struct gather {
+  const struct shared_board *board;
+  struct mapping mapping;
+};
+
+enum gather_state { GATHER_WAITING, GATHER_COMPLETE, GATHER_DESERTED };
+
+// Creates the memory if `ticket` is NULL.
+ncclResult_t gather_open(struct gather *gather, const struct shared_board *board,
+                         const struct ticket *ticket);
+// In the process that created it.
+bool gather_export(const struct gather *gather, struct ticket *ticket);
+// Accepts one that is all zeros.
+void gather_close(struct gather *gather);
+
+// The number of the rank's next round, which is the same on all ranks.
+uint64_t gather_next_round(const struct gather *gather, int rank);
+// Starts that round. The previous one must not be waiting.
+void gather_post(const struct gather *gather, int rank, const void *record, size_t bytes);
+// If it is deserted, *deserter has left without posting, and no later round can be complete.
+enum gather_state gather_poll(const struct gather *gather, int rank, int *deserter);
+// From the end of a complete round until the rank's next post. It is aligned to 8 bytes.
+const void *gather_record(const struct gather *gather, int rank, int peer);
+
+#endif
