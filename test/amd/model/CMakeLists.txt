@@ -48,3 +48,8 @@ endfunction()
 partccl_add_model_program(model_self_test tests/engines_test.cpp tests/runtime_test.cpp)
 target_link_libraries(model_self_test PRIVATE GTest::gtest_main)
 partccl_add_model_test(itself "" model_self_test --gtest_brief=1)
+
+partccl_add_model_program(model_node_test
+  tests/all_reduce_test.cpp tests/fault_test.cpp tests/traffic.cpp)
+target_link_libraries(model_node_test PRIVATE api_test_support)
+partccl_add_model_test(node API_TEST_STALL_SECONDS=60 model_node_test --gtest_brief=1)

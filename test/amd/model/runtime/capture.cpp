@@ -10,9 +10,9 @@ thread_local hipStreamCaptureMode mode_of_thread = hipStreamCaptureModeGlobal;
 template <class Objects>
 bool InvalidateWhere(Objects objects) {
   bool any = false;
-  for (const ihipStream_t *stream : ihipStream_t::All()) {
-    if (!stream->capture || !objects(*stream->capture)) continue;
-    stream->capture->invalidated = true;
+  for (Capture *capture : Capture::All()) {
+    if (!objects(*capture)) continue;
+    capture->invalidated = true;
     any = true;
   }
   return any;
@@ -103,8 +103,7 @@ hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) 
     static unsigned long long captures = 0;
     if (found.kind == ihipStream_t::Kind::kNull) return hipErrorStreamCaptureUnsupported;
     if (found.capture) return hipErrorIllegalState;
-    found.capture = std::make_shared<Capture>(Capture{captures++, mode, std::this_thread::get_id(),
-                                                      &found, std::make_unique<ihipGraph>()});
+    found.capture = std::make_shared<Capture>(captures++, mode, &found);
     return hipSuccess;
   });
 }

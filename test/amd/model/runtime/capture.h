@@ -9,13 +9,16 @@
 #include "runtime/streams.h"
 
 // It lasts as long as a stream takes part in it.
-struct Capture {
+struct Capture : Handle<Capture> {
+  Capture(unsigned long long number, hipStreamCaptureMode its_mode, const ihipStream_t *stream)
+      : id(number), mode(its_mode), origin(stream) {}
+
   unsigned long long id;
   hipStreamCaptureMode mode;
-  std::thread::id thread;
   const ihipStream_t *origin;
-  std::unique_ptr<ihipGraph> graph;
-  std::set<hipGraphNode_t> nodes_of_streams{};  // not those that were added by hand
+  std::thread::id thread = std::this_thread::get_id();
+  std::unique_ptr<ihipGraph> graph = std::make_unique<ihipGraph>();
+  std::set<hipGraphNode_t> nodes_of_streams;  // not those that were added by hand
   bool invalidated = false;
 };
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <thread>
 
@@ -38,11 +39,14 @@ constexpr std::array<const char *, KERNEL_COUNT> kNames = {
     FOR_EACH_KERNEL(KERNEL_NAME) FOR_EACH_PLAIN_KERNEL(PLAIN_KERNEL_NAME)};
 
 thread_local int device_of_kernel = 0;
+std::atomic<unsigned> running_rows{0};
 
 void RunGrid(const ihipModuleSymbol_t &function, const launch_args &args, unsigned rows) {
   const auto run = [&](unsigned row) {
     device_of_kernel = function.device;
+    running_rows++;
     function.kernel(&args, static_cast<int>(row));
+    running_rows--;
   };
   std::vector<std::thread> others;
   for (unsigned row = 1; row < rows; row++) others.emplace_back(run, row);
@@ -72,14 +76,17 @@ void RingFromKernel(uint64_t *doorbell, uint64_t value) {
   }
 }
 
+// Naps double. The more rows are running the longer they get, or waking would take up the cores.
 void PauseKernel(unsigned polls) {
-  constexpr unsigned kYields = 8;
-  constexpr unsigned kStepMicroseconds = 40;
-  constexpr unsigned kMostSteps = 50;
+  constexpr unsigned kYields = 4;
+  constexpr unsigned kMostDoublings = 12;
+  constexpr unsigned kShortestNap = 50;
+  constexpr unsigned kNapPerRow = 200;
   if (polls <= kYields) {
     sched_yield();
   } else {
-    usleep(std::min(polls - kYields, kMostSteps) * kStepMicroseconds);
+    const unsigned doubled = kShortestNap << std::min(polls - kYields, kMostDoublings);
+    usleep(std::min(doubled, kNapPerRow * running_rows));
   }
 }
 

@@ -61,7 +61,7 @@ void Await(const Tasks &tasks) {
 }
 
 bool Poll(const Tasks &tasks) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(10);
   return std::all_of(tasks.begin(), tasks.end(), [&](const TaskRef &task) {
     return !task || task->ended.wait_until(HipMutex(), deadline, [&] { return task->done; });
   });

@@ -1,8 +1,9 @@
-// One thread stands for all engines of a process. It runs while there are queues.
+// Keeps the queues of this process, and brings each its doorbells.
 #include "sdma/engines.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <condition_variable>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -12,16 +13,15 @@
 
 namespace {
 
-using Queues = std::vector<std::shared_ptr<Queue>>;
+using Queues = std::vector<std::unique_ptr<Queue>>;
 
 struct Engines {
   std::mutex mutex;  // also guards the doorbells' words against the model's own accesses
-  std::condition_variable rung;
   Queues queues;
-  bool running = false;
-  bool held = false;
-  bool has_news = false;
+  bool watching = false;
 };
+
+constexpr unsigned kPollMicroseconds = 1000;
 
 // A doorbell's word is cleared when it is taken, so that every store shows.
 void TakeHostDoorbell(Queue &queue) {
@@ -30,22 +30,16 @@ void TakeHostDoorbell(Queue &queue) {
   queue.TakeDoorbell(Ringer::kHost, __atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE));
 }
 
-// The queues take turns, a piece of a copy at a time.
-void Run() {
+void WatchDoorbells() {
   Engines &engines = Lasting<Engines>();
   std::unique_lock lock(engines.mutex);
   while (!engines.queues.empty()) {
     for (const auto &queue : engines.queues) TakeHostDoorbell(*queue);
-    const Queues queues = engines.held ? Queues() : engines.queues;
-    engines.has_news = false;
     lock.unlock();
-    bool busy = false;
-    for (const auto &queue : queues) busy = queue->Advance() || busy;
+    usleep(kPollMicroseconds);
     lock.lock();
-    if (busy) continue;
-    engines.rung.wait_for(lock, std::chrono::milliseconds(1), [&] { return engines.has_news; });
   }
-  engines.running = false;
+  engines.watching = false;
 }
 
 // A program and the driver map a doorbell at different addresses. A mark shows which are the same.
@@ -66,9 +60,9 @@ Queue *FindByDoorbell(const Queues &queues, int node, volatile uint64_t *doorbel
 void kfd_sdma_queue_created(const kfd_sdma_queue *queue) {
   Engines &engines = Lasting<Engines>();
   const std::scoped_lock lock(engines.mutex);
-  engines.queues.push_back(std::make_shared<Queue>(*queue));
-  if (!engines.running) std::thread(Run).detach();
-  engines.running = true;
+  engines.queues.push_back(std::make_unique<Queue>(*queue));
+  if (!engines.watching) std::thread(WatchDoorbells).detach();
+  engines.watching = true;
 }
 
 void kfd_sdma_queue_destroyed(const kfd_sdma_queue *queue) {
@@ -88,11 +82,4 @@ void RingFromShader(int node, uint64_t *doorbell, uint64_t value) {
   if (queue == nullptr) Crash("a kernel rang the doorbell of no queue");
   TakeHostDoorbell(*queue);
   queue->TakeDoorbell(Ringer::kKernel, value);
-  engines.has_news = true;
-  engines.rung.notify_one();
-}
-
-void HoldEngines(bool held) {
-  const std::scoped_lock lock(Lasting<Engines>().mutex);
-  Lasting<Engines>().held = held;
 }

@@ -25,7 +25,7 @@ struct EngineCounters {
 EngineCounters ReadEngineCounters();
 const char *LastEngineFault();
 // While held, the engines take doorbells but carry nothing out.
-void HoldEngines(bool held);
+void HoldEngines(bool hold);
 // A kernel's write to a doorbell of its node. The host's is a plain store.
 void RingFromShader(int node, uint64_t *doorbell, uint64_t value);
 

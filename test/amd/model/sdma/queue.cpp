@@ -1,8 +1,13 @@
 #include "sdma/queue.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstring>
+#include <thread>
+#include <utility>
 
 #include "runtime/call.h"
 #include "runtime/devices.h"
@@ -16,11 +21,34 @@ struct Tally {
   const char *last_fault = "";
 };
 
-constexpr uint64_t kMostPieceBytes = 64 << 10;
-constexpr uint64_t kLeastPieceBytes = 256;
+std::atomic<bool> held{false};
 
 bool IsCopy(const Packet &packet) {
   return packet.kind == Packet::Kind::kCopy;
+}
+
+// From the end, as no order is promised within a copy.
+void CopyBackwards(const Packet &copy) {
+  constexpr uint64_t kPieceBytes = 4096;
+  for (uint64_t left = copy.bytes; left > 0;) {
+    const uint64_t piece = std::min(left, kPieceBytes);
+    left -= piece;
+    std::memcpy(copy.to + left, copy.from + left, piece);
+  }
+}
+
+void Execute(const Packet &packet, Ringer ringer) {
+  if (packet.kind == Packet::Kind::kFence) {
+    __atomic_store_n(reinterpret_cast<uint32_t *>(packet.to), packet.value, __ATOMIC_RELEASE);
+  } else if (packet.kind == Packet::Kind::kAdd) {
+    Count(&EngineCounters::adds);
+    __atomic_fetch_add(reinterpret_cast<uint64_t *>(packet.to), packet.value, __ATOMIC_ACQ_REL);
+  } else {
+    CopyBackwards(packet);
+    Count(ringer == Ringer::kKernel ? &EngineCounters::bytes_rung_by_kernels
+                                    : &EngineCounters::bytes_rung_by_host,
+          packet.bytes);
+  }
 }
 
 // Old drivers give each engine 0x50 bytes in each page of doorbells, from 0x800 on. Fixed ones
@@ -51,6 +79,10 @@ const char *LastEngineFault() {
   return Lasting<Tally>().last_fault;
 }
 
+void HoldEngines(bool hold) {
+  held = hold;
+}
+
 Queue::Queue(const kfd_sdma_queue &described) : described_(described) {
   Count(&EngineCounters::open_queues);
 }
@@ -58,6 +90,7 @@ Queue::Queue(const kfd_sdma_queue &described) : described_(described) {
 void Queue::TakeDoorbell(Ringer ringer, uint64_t value) {
   const std::scoped_lock lock(mutex_);
   if (ringer == Ringer::kKernel && !HearsShaders(described_)) {
+    Report("a kernel's doorbell went to another engine");
     Count(&EngineCounters::lost_doorbells);
     return;
   }
@@ -66,6 +99,7 @@ void Queue::TakeDoorbell(Ringer ringer, uint64_t value) {
   } else if (std::any_of(packets_.begin(), packets_.end(), IsCopy)) {
     // Hardware does this now and then, and the model always.
     Halt();
+    Report("rung during a copy, and stranded");
     Count(&EngineCounters::stranded_queues);
   } else if (const char *fault = Fetch(value)) {
     Fault(fault);
@@ -73,6 +107,7 @@ void Queue::TakeDoorbell(Ringer ringer, uint64_t value) {
   ringer_ = ringer;
   Count(ringer == Ringer::kKernel ? &EngineCounters::kernel_doorbells
                                   : &EngineCounters::host_doorbells);
+  if (!packets_.empty() && !std::exchange(working_, true)) std::thread(&Queue::Work, this).detach();
 }
 
 // The read pointer tells what has been fetched, and so runs ahead of the work.
@@ -93,15 +128,23 @@ const char *Queue::Fetch(uint64_t end) {
   return nullptr;
 }
 
-bool Queue::Advance() {
-  const std::scoped_lock lock(mutex_);
-  if (packets_.empty()) return false;
-  if (!CanReach(packets_.front())) {
-    Fault("a packet names memory that its GPU cannot reach");
-  } else if (Execute(packets_.front())) {
-    packets_.pop_front();
+// A packet stays in the queue until it is done, and the lock is free meanwhile.
+void Queue::Work() {
+  std::unique_lock lock(mutex_);
+  while (!packets_.empty()) {
+    const Packet packet = packets_.front();
+    const Ringer ringer = ringer_;
+    lock.unlock();
+    const bool waits = held;
+    const bool can_reach = waits || CanReach(packet);
+    if (waits) usleep(100);
+    if (!waits && can_reach) Execute(packet, ringer);
+    lock.lock();
+    if (!can_reach) Fault("a packet names memory that its GPU cannot reach");
+    if (!waits && !halted_) packets_.pop_front();
   }
-  return true;
+  working_ = false;
+  rested_.notify_all();
 }
 
 bool Queue::CanReach(const Packet &packet) const {
@@ -111,30 +154,10 @@ bool Queue::CanReach(const Packet &packet) const {
          (!IsCopy(packet) || Reaches(device, packet.from, packet.bytes));
 }
 
-bool Queue::Execute(Packet &packet) const {
-  if (packet.kind == Packet::Kind::kFence) {
-    __atomic_store_n(reinterpret_cast<uint32_t *>(packet.to), packet.value, __ATOMIC_RELEASE);
-    return true;
-  }
-  if (packet.kind == Packet::Kind::kAdd) {
-    Count(&EngineCounters::adds);
-    __atomic_fetch_add(reinterpret_cast<uint64_t *>(packet.to), packet.value, __ATOMIC_ACQ_REL);
-    return true;
-  }
-  // From the end, as no order is promised within a copy.
-  const uint64_t piece =
-      std::min(packet.bytes, std::clamp(packet.bytes / 2, kLeastPieceBytes, kMostPieceBytes));
-  packet.bytes -= piece;
-  std::memcpy(packet.to + packet.bytes, packet.from + packet.bytes, piece);
-  Count(ringer_ == Ringer::kKernel ? &EngineCounters::bytes_rung_by_kernels
-                                   : &EngineCounters::bytes_rung_by_host,
-        piece);
-  return packet.bytes == 0;
-}
-
 void Queue::Close() {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   Halt();
+  rested_.wait(lock, [&] { return !working_; });
   Count(&EngineCounters::open_queues, UINT64_MAX);
 }
 
@@ -145,9 +168,13 @@ void Queue::Halt() {
 
 void Queue::Fault(const char *what) {
   Halt();
-  std::fprintf(stderr, "SDMA model: node %d, engine %d, slot %d: %s\n", described_.node,
-               described_.engine, described_.slot, what);
+  Report(what);
   const std::scoped_lock lock(Lasting<Tally>().mutex);
   Lasting<Tally>().last_fault = what;
   Lasting<Tally>().counters.faults++;
+}
+
+void Queue::Report(const char *what) const {
+  std::fprintf(stderr, "SDMA model: node %d, engine %d, slot %d: %s\n", described_.node,
+               described_.engine, described_.slot, what);
 }

@@ -1,7 +1,8 @@
-// One queue of an engine: its ring protocol, and the work of its packets.
+// One queue of an engine: its ring protocol, and a thread that works while it has packets.
 #ifndef PARTCCL_TEST_AMD_MODEL_SDMA_QUEUE_H
 #define PARTCCL_TEST_AMD_MODEL_SDMA_QUEUE_H
 
+#include <condition_variable>
 #include <mutex>
 
 #include "sdma/engines.h"
@@ -17,18 +18,16 @@ class Queue {
 
   const kfd_sdma_queue &described() const { return described_; }
   void TakeDoorbell(Ringer ringer, uint64_t value);
-  // Carries out a packet, or a piece of a copy. False if there is nothing to do.
-  bool Advance();
   // Once this has returned, the queue touches no memory.
   void Close();
 
  private:
   const char *Fetch(uint64_t end);
+  void Work();
   bool CanReach(const Packet &packet) const;
-  // True when the packet is done.
-  bool Execute(Packet &packet) const;
   void Halt();
   void Fault(const char *what);
+  void Report(const char *what) const;
 
   kfd_sdma_queue described_;
   std::mutex mutex_;
@@ -36,6 +35,8 @@ class Queue {
   uint64_t fetched_ = 0;
   Ringer ringer_ = Ringer::kHost;
   bool halted_ = false;
+  bool working_ = false;
+  std::condition_variable rested_;
 };
 
 #endif

@@ -104,13 +104,6 @@ class Engines : public testing::Test {
   bool CounterReaches(uint64_t value) const {
     return Eventually([&] { return __atomic_load_n(counter, __ATOMIC_ACQUIRE) == value; });
   }
-  // The engines have had their turn with every other queue, more than once.
-  void LetEnginesRun() const {
-    const uint64_t start = *counter;
-    TestQueue witness;
-    witness.Put(Add(counter, 1)).Put(Add(counter, 1)).Put(Add(counter, 1)).RingAsKernel();
-    EXPECT_TRUE(CounterReaches(start + 3));
-  }
   void ExpectFault(const char *words, const std::function<void(TestQueue &)> &misuse) const {
     const uint64_t faults = Gained(&EngineCounters::faults);
     TestQueue queue;
@@ -157,7 +150,7 @@ TEST_F(Engines, ASecondDoorbellDuringACopyStrandsTheQueue) {
     by_host ? queue.RingAsHost() : queue.RingAsKernel();
     HoldEngines(false);
     queue.Put(Fence(to, 1)).RingAsKernel();
-    LetEnginesRun();
+    usleep(20000);
     EXPECT_EQ(std::count(to, to + kBytes, 0), kBytes);
   }
   EXPECT_EQ(Gained(&EngineCounters::stranded_queues), 2);
