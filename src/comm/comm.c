@@ -12,7 +12,11 @@
 
 static const uint64_t comm_magic = 0x4c434354524150;
 
-enum { USER_POLL_MICROSECONDS = 100, ABORT_PATIENCE_NANOSECONDS = 500000000 };
+enum {
+  USER_POLL_MICROSECONDS = 100,
+  ABORT_PATIENCE_MILLISECONDS = 500,
+  DRAIN_PATIENCE_MILLISECONDS = 1000
+};
 
 ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
   *comm = malloc(sizeof **comm);
@@ -26,6 +30,7 @@ ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
 
 void comm_free(struct ncclComm *comm) {
   windows_free(comm);
+  put_marks_free(comm->signal_marks);
   if (comm->seat) crew_leave(comm->seat);
   scaled_sums_free(comm);
   *(volatile uint64_t *)&comm->magic = 0;
@@ -72,15 +77,54 @@ static void depart(const struct ncclComm *comm, enum presence how) {
        comm->rank_count, how == RANK_ABORTED ? "Abort" : "Destroy");
 }
 
-static ncclResult_t await_quiet(struct ncclComm *comm) {
+static void await_users(const struct ncclComm *comm) {
   while (comm->users > 0) usleep(USER_POLL_MICROSECONDS);
-  return comm_finalize(comm);
+}
+
+static bool join_within(pthread_t thread, long milliseconds) {
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_nsec += milliseconds * 1000000;
+  deadline.tv_sec += deadline.tv_nsec / 1000000000;
+  deadline.tv_nsec %= 1000000000;
+  return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
+}
+
+struct drain {
+  struct seat *seat;
+  ncclResult_t result;
+};
+
+static void *run_drain(void *argument) {
+  struct drain *drain = argument;
+  drain->result = one_sided_drain(drain->seat);
+  return NULL;
+}
+
+// Draining waits for the whole device, where a sibling may be waiting for a signal that this rank
+// will never send. So once its puts and signals are out, the rank leaves if draining takes long.
+static ncclResult_t drain_beside_siblings(struct ncclComm *comm) {
+  TRY(order_await_calls(&comm->seat->order));
+  while (!windows_puts_have_ended(comm) || !put_marks_have_passed(comm->signal_marks)) {
+    usleep(USER_POLL_MICROSECONDS);
+  }
+  struct drain drain = {comm->seat, ncclSuccess};
+  pthread_t thread;
+  TRY(thread_start(&thread, "drain", run_drain, &drain));
+  if (!join_within(thread, DRAIN_PATIENCE_MILLISECONDS)) {
+    board_mark_departure(&comm->seat->crew->transport.board, comm->rank, RANK_DESTROYED);
+    pthread_join(thread, NULL);
+  }
+  return drain.result;
 }
 
 ncclResult_t comm_destroy(struct ncclComm *comm) {
   ncclResult_t result = ncclSuccess;
   if (comm->ready) {
-    result = await_quiet(comm);
+    await_users(comm);
+    result = comm->seat->crew->shares_a_gpu && comm->seat->has_gone_one_sided
+                 ? drain_beside_siblings(comm)
+                 : comm_finalize(comm);
     depart(comm, RANK_DESTROYED);
   }
   comm_free(comm);
@@ -88,7 +132,8 @@ ncclResult_t comm_destroy(struct ncclComm *comm) {
 }
 
 static void *reap(void *comm) {
-  await_quiet(comm);
+  await_users(comm);
+  comm_finalize(comm);
   comm_free(comm);
   return NULL;
 }
@@ -100,11 +145,6 @@ ncclResult_t comm_abort(struct ncclComm *comm) {
   depart(comm, RANK_ABORTED);
   pthread_t reaper;
   TRY(thread_start(&reaper, "reaper", reap, comm));
-  struct timespec deadline;
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  deadline.tv_nsec += ABORT_PATIENCE_NANOSECONDS;
-  deadline.tv_sec += deadline.tv_nsec / 1000000000;
-  deadline.tv_nsec %= 1000000000;
-  if (pthread_timedjoin_np(reaper, NULL, &deadline) != 0) pthread_detach(reaper);
+  if (!join_within(reaper, ABORT_PATIENCE_MILLISECONDS)) pthread_detach(reaper);
   return ncclSuccess;
 }

@@ -1,5 +1,5 @@
-// An event behind the latest put in each stream, by which a rank learns that its puts through a
-// window have ended. Puts in graphs and in the program's kernels have none.
+// An event behind the latest put or signal in each stream, by which a rank learns that they have
+// ended. Those in graphs and in the program's kernels have none.
 #ifndef PARTCCL_COMM_PUT_MARKS_H
 #define PARTCCL_COMM_PUT_MARKS_H
 

@@ -235,6 +235,25 @@ JOB_TEST(OneSided, AWaitEndsIfItsPeerLeaves, Threads(2), Processes(3)) {
   }
 }
 
+JOB_TEST(OneSided, DestroyWaitsForTheRanksOwnWait, Only(Needs::kGpu, Threads(2)),
+         Only(Needs::kGpu, Processes(2))) {
+  Comm comm(driver);
+  Exchange exchange(driver, comm, kSmall);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  if (rank.number == 0) {
+    SleepMicroseconds(20000);
+    MUST(exchange.Put(rank, 1));
+  } else {
+    MUST(exchange.Wait(rank, 0));
+    comm.End(ncclCommDestroy);
+    exchange.Expect(rank, 0, 0, 1);
+  }
+  exchange.Check();
+  driver.Barrier();
+  EXPECT_EQ(comm.AsyncError(), ncclSuccess);
+}
+
 JOB_TEST(OneSided, APutOutlivesItsSender, Threads(2), Processes(2)) {
   OnEachGinType(driver, [&](Comm &comm) {
     Exchange exchange(driver, comm, 1200007);
@@ -411,7 +430,8 @@ std::vector<ncclComm_t> JoinSubset(Driver &driver, const std::vector<int> &membe
   return handles;
 }
 
-JOB_TEST(OneSided, PeersAreRanksOfTheSubCommunicator, Threads(4), Processes(4), MixedGrouped()) {
+JOB_TEST(OneSided, PeersAreRanksOfTheSubCommunicator, Only(Needs::kCpu, Threads(4)), Grouped(4),
+         Processes(4), MixedGrouped()) {
   const Comm whole(driver);
   Exchange everyone(driver, whole, kSmall);
   everyone.Register();

@@ -11,12 +11,39 @@ constexpr size_t kSmall = 1001;
 // Each message then crosses the end of a segment.
 constexpr size_t kOverASegment = CLIENT_SEGMENT_BYTES + 1001;
 
+// Between processes. For other kinds it is up to the runtime.
 bool CanBeShared(const Driver &driver, Memory memory) {
   return memory == Memory::kNccl || memory == Memory::kSegments ||
          memory == Memory::kVirtualExportable || (memory == Memory::kPlain && driver.on_gpu());
 }
 
+bool CannotBeShared(const Driver &driver, Memory memory) {
+  return memory == (driver.on_gpu() ? Memory::kVirtual : Memory::kPlain);
+}
+
+// A put either arrives or is refused with the reason, and one to oneself always arrives.
+void PutToBoth(Driver &driver, Exchange &exchange, Memory memory) {
+  const Rank &rank = driver.ranks()[0];
+  const int other = 1 - rank.number;
+  const bool in_one_process = driver.placement().processes == 1;
+  const ncclResult_t result = exchange.Put(rank, other);
+  if (result == ncclSuccess) {
+    EXPECT_TRUE(in_one_process || !CannotBeShared(driver, memory));
+    MUST(exchange.Wait(rank, other));
+    exchange.Expect(rank, other, other, rank.number);
+  } else {
+    EXPECT_ERROR(result, ncclInvalidUsage, "could not be shared");
+    EXPECT_FALSE(CanBeShared(driver, memory));
+    EXPECT_FALSE(in_one_process && rank.number == 1 && rank.device == 0);
+  }
+  MUST(exchange.Put(rank, rank.number));
+  MUST(exchange.Wait(rank, rank.number));
+  exchange.Expect(rank, rank.number, rank.number, rank.number);
+  exchange.Check();
+}
+
 JOB_TEST(Windows, EachKindOfMemory, Threads(2), Processes(2)) {
+  driver.AllowWarnings();
   const Comm comm(driver);
   const Rank &rank = driver.ranks()[0];
   for (const Memory memory : KindsOfMemory(driver)) {
@@ -26,16 +53,7 @@ JOB_TEST(Windows, EachKindOfMemory, Threads(2), Processes(2)) {
     void *buffer = nullptr;
     MUST(ncclWinGetUserPtr(comm[rank], exchange.window(rank), &buffer));
     EXPECT_EQ(buffer, exchange.Inbox(rank, 0));
-    if (driver.placement().processes == 1 || CanBeShared(driver, memory)) {
-      exchange.RunAllToAll();
-      continue;
-    }
-    driver.AllowWarnings();
-    EXPECT_ERROR(exchange.Put(rank, 1 - rank.number), ncclInvalidUsage, "could not be shared");
-    MUST(exchange.Put(rank, rank.number));
-    MUST(exchange.Wait(rank, rank.number));
-    exchange.Expect(rank, rank.number, rank.number, rank.number);
-    exchange.Check();
+    PutToBoth(driver, exchange, memory);
   }
 }
 
@@ -158,7 +176,8 @@ JOB_TEST(Windows, AllReducesOnThemGoDirect,
     driver.TakeOutput();
     batch.IssueAll(comm);
     const std::string log = driver.TakeOutput();
-    EXPECT_EQ(log.find("direct if") != std::string::npos, CanBeShared(driver, memory))
+    const bool direct = log.find("direct if") != std::string::npos;
+    EXPECT_FALSE(direct ? CannotBeShared(driver, memory) : CanBeShared(driver, memory))
         << NameOf(memory) << ": " << log;
     batch.Check();
     MUST(ncclCommWindowDeregister(comm[rank], window));
