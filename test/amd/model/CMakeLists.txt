@@ -1,6 +1,6 @@
 if(NOT PARTCCL_HAVE_ROCM_RUNTIMES)
-  add_test(NAME amd_model COMMAND sh -c "echo 'needs the runtimes of ROCm 6.3 or later'; exit 77")
-  set_tests_properties(amd_model PROPERTIES SKIP_RETURN_CODE 77)
+  add_test(NAME amd_model COMMAND ${CMAKE_COMMAND} -E echo "Skipped: needs ROCm's runtimes")
+  set_tests_properties(amd_model PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
   return()
 endif()
 
@@ -15,7 +15,8 @@ add_library(hip_model SHARED ${kernels}
   runtime/call.cpp runtime/capture.cpp runtime/devices.cpp runtime/events.cpp runtime/graphs.cpp
   runtime/ipc.cpp runtime/kernels.cpp runtime/memory.cpp runtime/regions.cpp runtime/streams.cpp
   runtime/tasks.cpp runtime/virtual_memory.cpp sdma/engines.cpp sdma/packets.cpp sdma/queue.cpp)
-target_include_directories(hip_model PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(hip_model PUBLIC .
+  PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(hip_model SYSTEM PRIVATE ${PARTCCL_THUNK_INCLUDE_DIR})
 target_compile_options(hip_model PRIVATE -O1)
 target_link_libraries(hip_model
@@ -27,6 +28,8 @@ set_target_properties(hip_model PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6
 # conda-forge's ROCr needs the newer C++ library that lies beside it.
 file(GLOB cxx_library ${PARTCCL_ROCM_LIBRARY_DIR}/libstdc++.so.6)
 set_property(TARGET hip_model PROPERTY CXX_LIBRARY_OF_ROCR ${cxx_library})
+# Programs ask for ROCm 7's library first, and must not find a real one.
+file(CREATE_LINK libamdhip64.so.6 ${CMAKE_CURRENT_BINARY_DIR}/libamdhip64.so.7 SYMBOLIC)
 set(on_model ${CMAKE_CURRENT_BINARY_DIR}/on-model)
 file(GENERATE OUTPUT ${on_model} INPUT on-model.in USE_SOURCE_PERMISSIONS)
 
@@ -41,8 +44,8 @@ endfunction()
 
 function(partccl_add_model_test name environment program)
   add_test(NAME amd_model_${name} COMMAND ${on_model} $<TARGET_FILE:${program}> ${ARGN})
-  set_tests_properties(amd_model_${name} PROPERTIES TIMEOUT 600
-    ENVIRONMENT "NCCL_SOCKET_IFNAME=lo;UCX_NET_DEVICES=lo;${environment}")
+  set_tests_properties(amd_model_${name} PROPERTIES TIMEOUT 600 RUN_SERIAL ON
+    ENVIRONMENT "NCCL_SOCKET_IFNAME=lo;UCX_NET_DEVICES=lo;API_TEST_STALL_SECONDS=60;${environment}")
 endfunction()
 
 partccl_add_model_program(model_self_test tests/engines_test.cpp tests/runtime_test.cpp)
@@ -50,6 +53,20 @@ target_link_libraries(model_self_test PRIVATE GTest::gtest_main)
 partccl_add_model_test(itself "" model_self_test --gtest_brief=1)
 
 partccl_add_model_program(model_node_test
-  tests/all_reduce_test.cpp tests/fault_test.cpp tests/traffic.cpp)
+  tests/all_reduce_test.cpp tests/fault_test.cpp tests/put_test.cpp tests/traffic.cpp)
 target_link_libraries(model_node_test PRIVATE api_test_support)
-partccl_add_model_test(node API_TEST_STALL_SECONDS=60 model_node_test --gtest_brief=1)
+partccl_add_model_test(node "" model_node_test --gtest_brief=1)
+
+# The API tests that depend most on the runtime: on one partition, and with a package for each rank.
+string(JOIN : on_one_partition Init.* Identity.* Usage.* Graphs.* DeadPeer.*)
+partccl_add_model_test(api_one_partition "API_TEST_BRIEF=1;KFD_STAND_IN_PACKAGES=1"
+  api_test --gtest_brief=1 --gtest_filter=${on_one_partition})
+string(JOIN : across_packages Allocators.* Graphs.EveryPath* Leaks.InitAnd* Abort.* Windows.*
+  OneSided.*-Windows.EachKindOfMemory*:Windows.AllReducesOnThemGoDirect*)
+partccl_add_model_test(api_packages "API_TEST_BRIEF=1;API_TEST_DEVICE_STRIDE=9"
+  api_test --gtest_brief=1 --gtest_filter=${across_packages})
+
+if(TARGET all_reduce_perf)
+  partccl_add_model_test(perf KFD_STAND_IN_MODE=QPX
+    all_reduce_perf -g 8 -b 8 -e 16M -f 128 -n 1 -w 1)
+endif()

@@ -1,11 +1,17 @@
 // All-reduces on whole nodes in each partition mode, on the old driver and the fixed one.
+#include <sys/mman.h>
+
 #include <cstdlib>
 
+#include "support/graphs.h"
 #include "tests/traffic.h"
 
 namespace {
 
 enum class Packages : uint8_t { kOne, kSeveral };
+
+// A file that the workers inherit.
+const std::string kSharedSlots = "/proc/self/fd/" + std::to_string(memfd_create("slots", 0));
 
 Placement ThreadsOfProcesses(int processes, int threads) {
   return {processes, threads, 1};
@@ -101,25 +107,22 @@ JOB_TEST(FixedDriver, Spx, ON_NODE(spx, fixed, 1, Processes(8))) {
   RunAll(driver);
 }
 
+// A stride of 0 puts all ranks on one partition, whose two engines' slots they must divide.
+JOB_TEST(OldDriver, ProcessesShareAPartitionsSlots, ON_NODE(cpx, old, 0, Processes(4))) {
+  const Comm comm(driver, kEngines, {{"KFD_STAND_IN_SLOTS", kSharedSlots}});
+  RunOverQueues(driver, comm, Sums({3, 1000003}));
+}
+
 // Each call's data passes through the buffers of the first, which is captured.
 void Replay(Driver &driver, const Comm &comm, Batch &batch) {
-  std::vector<client_graph *> graphs(driver.ranks().size());
-  driver.ForEachRank([](const Rank &rank) {
-    MUST(Client().capture_begin(rank.streams[0], CLIENT_CAPTURE_THREAD_LOCAL));
-  });
-  batch.Issue(comm, 0);
-  driver.ForEachRank(
-      [&](const Rank &rank) { MUST(Client().capture_end(rank.streams[0], &graphs[rank.local])); });
+  Graphs graphs(driver, [&] { batch.Issue(comm, 0); });
   for (size_t call = 1; call < batch.size(); call++) {
     batch.Copy(call, 0);
-    driver.ForEachRank([&](const Rank &rank) {
-      MUST(Client().graph_launch(graphs[rank.local], rank.streams[0]));
-    });
+    graphs.Launch(0, 1);
     batch.Copy(0, call);
   }
   batch.Disregard(0);
   batch.Check();
-  for (client_graph *graph : graphs) MUST(Client().graph_destroy(graph));
 }
 
 EngineCounters ReplayOverQueues(Driver &driver, const Comm &comm, size_t count, size_t replays) {
@@ -130,7 +133,7 @@ EngineCounters ReplayOverQueues(Driver &driver, const Comm &comm, size_t count, 
   return traffic;
 }
 
-JOB_TEST(Graphs, ReplaysFeedTheQueues, ON_NODE(cpx, old, 7, Threads(4)),
+JOB_TEST(Captured, ReplaysFeedTheQueues, ON_NODE(cpx, old, 7, Threads(4)),
          ON_NODE(qpx, old, 3, Processes(3)), ON_NODE(spx, fixed, 1, Grouped(3))) {
   ExpectRingers(driver, ReplayOverQueues(driver, Comm(driver), 2 * kLargeCount, 2));
   const Comm by_helper(driver, kEngines,
