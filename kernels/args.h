@@ -12,6 +12,7 @@ enum {
   MAX_RANKS_PER_LAUNCH = 96,
   MAX_TRANSFERS_PER_LAUNCH = 88,
   MAX_WAITS_PER_LAUNCH = 256,
+  RECEIPT_SLOTS = 8,
   MAX_BLOCKS = 512,
   BLOCK_THREADS = 256,
   // Kernels are built so that a compute unit holds this many blocks.
@@ -115,6 +116,7 @@ struct board_rank {
   uint64_t counts[2];  // this rank's and the culprit's
   uint32_t kinds[2];
   int32_t engine;  // of the stalled queue
+  uint32_t receipts[RECEIPT_SLOTS];
 };
 
 // Host memory that all ranks and their kernels see. Kernels read it only after a long wait.
@@ -184,6 +186,12 @@ struct launch_head {
   bool is_usual;
 };
 
+// A kernel's last act is to write this, unless the word is NULL.
+struct receipt {
+  uint32_t *word;
+  uint32_t number;
+};
+
 // Transfers that go the same way: through one queue, or by stores to one peer.
 struct consignment {
   uint8_t first;
@@ -194,7 +202,8 @@ struct consignment {
 // Row y of partccl_ship's grid sends consignments[y].
 struct shipment {
   partcclPort_t *port;
-  bool drains;  // the kernel lasts until the engines are done
+  struct receipt receipt;  // for a grid of one row
+  bool drains;             // the kernel lasts until the engines are done
   struct consignment consignments[MAX_TRANSFERS_PER_LAUNCH];
   partcclTransfer_t transfers[MAX_TRANSFERS_PER_LAUNCH];
 };
@@ -203,6 +212,7 @@ struct signal_waits {
   struct rank_call call;
   uint64_t *received;  // as in partcclPort_t
   uint64_t *taken;     // likewise, by earlier waits
+  struct receipt receipt;
   int32_t count;
   struct signal_wait waits[MAX_WAITS_PER_LAUNCH];
 };

@@ -105,10 +105,13 @@ KERNEL(partccl_knock) {
 
 KERNEL(partccl_ship) {
   ship(args.shipment, CALL_INDEX);
+  sign(args.shipment.receipt);
 }
 
 KERNEL(partccl_await_signals) {
-  if (CALL_INDEX == 0) await_signals(Rank(args.head, args.signals.call), args.signals);
+  if (CALL_INDEX != 0) return;
+  await_signals(Rank(args.head, args.signals.call), args.signals);
+  sign(args.signals.receipt);
 }
 
 #ifdef CPU_KERNEL_TABLE

@@ -10,6 +10,11 @@
 
 namespace {
 
+DEVICE void sign(receipt due) {
+  sync_block();
+  if (thread_index() == 0 && due.word != nullptr) store_flag(due.word, due.number);
+}
+
 DEVICE void ship(const shipment &all, int row) {
   const consignment own = all.consignments[row];
   if (own.queue != PARTCCL_NO_QUEUE) {

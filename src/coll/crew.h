@@ -4,6 +4,7 @@
 
 #include "coll/order.h"
 #include "coll/plan.h"
+#include "coll/receipts.h"
 #include "transport/engines/engines.h"
 #include "transport/mapped.h"
 
@@ -22,7 +23,8 @@ struct seat {
   struct seat_options options;
   struct order order;
   struct engines engines;
-  atomic_bool has_gone_one_sided;
+  struct receipts receipts;
+  atomic_bool has_unseen_kernels;  // one-sided, of a graph or of the user
   int foreign_sharers;     // ranks of other processes that run on the device at the same time
   uint64_t calls_made[2];  // directly, and captured
   _Atomic ncclResult_t launch_error;

@@ -1,11 +1,13 @@
 #include "coll/one_sided.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "core/error.h"
 
 // One block copies this much in about the time that a copy engine takes to start.
 enum { MOST_STORED_BYTES = 64 << 10 };
+enum { POLL_MICROSECONDS = 100 };
 
 ncclResult_t one_sided_check(const struct seat *seat) {
   const char *refusal = seat->crew->gin_refusal;
@@ -17,14 +19,22 @@ static uint64_t *signals_of(const struct crew *crew, int rank) {
   return (uint64_t *)(crew->transport.heaps.of_rank[rank] + crew->scratch.signals);
 }
 
+static struct receipt issue_receipt(struct seat *seat, const struct queue *queue) {
+  if (queue->capture == 0)
+    return receipts_issue(&seat->receipts, &seat->crew->transport.board, seat->rank, queue->id);
+  seat->has_unseen_kernels = true;
+  return (struct receipt){0};
+}
+
 ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const struct put *put) {
   uint64_t *counter =
       signals_of(seat->crew, put->peer) + ((seat->rank * PARTCCL_SIGNALS) + put->signal);
   const partcclTransfer_t transfer = {put->to, put->from, put->bytes, counter, put->peer};
   const struct freight freight = {&transfer, 1, .most_stored_bytes = MOST_STORED_BYTES,
-                                  .drains = true};
-  seat->has_gone_one_sided = true;
-  return engines_ship(&seat->engines, queue, &freight);
+                                  .drains = true, .receipt = issue_receipt(seat, queue)};
+  TRY(engines_ship(&seat->engines, queue, &freight));
+  receipts_confirm(&seat->receipts, &seat->crew->transport.board, seat->rank, freight.receipt);
+  return ncclSuccess;
 }
 
 ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
@@ -40,28 +50,36 @@ ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
       (struct rank_call){.heap = crew->transport.heaps.of_rank[seat->rank], .rank = seat->rank};
   part->received = signals_of(crew, seat->rank);
   part->taken = part->received + ((size_t)crew->shape.rank_count * PARTCCL_SIGNALS);
-  seat->has_gone_one_sided = true;
   for (int done = 0; done < count; done += part->count) {
     part->count = count - done < MAX_WAITS_PER_LAUNCH ? count - done : MAX_WAITS_PER_LAUNCH;
     memcpy(part->waits, waits + done, part->count * sizeof *waits);
     launch.used_bytes = (char *)&part->waits[part->count] - (char *)&launch.args;
+    part->receipt = issue_receipt(seat, queue);
     TRY(seat->device->backend->launch(queue, &launch));
+    receipts_confirm(&seat->receipts, &crew->transport.board, seat->rank, part->receipt);
   }
   return ncclSuccess;
 }
 
 partcclPort_t *one_sided_open_port(struct seat *seat) {
-  seat->has_gone_one_sided = true;
+  seat->has_unseen_kernels = true;
   engines_expect_unannounced(&seat->engines);
   return seat->engines.port;
 }
 
-// Events after the calls would spare waiting for the whole device. But one behind a waiting kernel
-// holds up its hardware queue, which may have the very put that the kernel waits for.
 ncclResult_t one_sided_drain(struct seat *seat) {
-  if (!seat->has_gone_one_sided) return ncclSuccess;
+  const struct shared_board *board = &seat->crew->transport.board;
   const struct stream_operations *streams = seat->device->backend->streams;
-  if (streams) TRY(streams->synchronize(seat->device));
+  while (!receipts_are_in(&seat->receipts, board, seat->rank)) {
+    // A device that has faulted signs nothing more, and says so here.
+    const ncclResult_t device_state = order_poll(&seat->order);
+    if (device_state != ncclInProgress) TRY(device_state);
+    usleep(POLL_MICROSECONDS);
+  }
+  // Before the rank has left, a sibling's kernel may be waiting for it.
+  const bool has_left = board_presence(board, seat->rank) != RANK_PRESENT;
+  if (streams && (seat->receipts.ran_out || (seat->has_unseen_kernels && has_left)))
+    TRY(streams->synchronize(seat->device));
   engines_drain(&seat->engines);
   return ncclSuccess;
 }

@@ -22,7 +22,8 @@ ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
                              const struct signal_wait *waits, int count);
 // The rank's port, in device memory, for the user's kernels. From now on its helper keeps watch.
 partcclPort_t *one_sided_open_port(struct seat *seat);
-// Waits until no kernel or copy of the above, or of a kernel that was given the port, is under way.
+// Waits for the rank's direct calls. Once the rank has left, also for graphs and the user's
+// kernels.
 ncclResult_t one_sided_drain(struct seat *seat);
 
 #endif

@@ -25,6 +25,7 @@ struct engine_queue {
   uint64_t rung;  // the helper's
   // The watch's.
   uint64_t last_read;
+  uint32_t last_served;
   int idle_rounds;
 };
 
@@ -84,6 +85,7 @@ struct freight {
   size_t most_stored_bytes;  // without a queue, a kernel makes copies up to this size itself
   bool shuns_queues;
   bool drains;  // later work in the stream waits for the transfers, and not just for their start
+  struct receipt receipt;  // only for a single transfer
 };
 
 ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,

@@ -73,6 +73,7 @@ ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,
   loading.launch.may_start_early = false;
   loading.launch.args.shipment.port = engines->port;
   loading.launch.args.shipment.drains = freight->drains;
+  loading.launch.args.shipment.receipt = freight->receipt;
   for (int index = PARTCCL_NO_QUEUE; index < engines->queue_count; index++)
     TRY(load_queue(&loading, freight, index));
   TRY(depart(&loading));

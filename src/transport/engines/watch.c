@@ -17,13 +17,15 @@ void watch_queues(void *context) {
   for (int i = 0; i < engines->queue_count; i++) {
     struct engine_queue *queue = &engines->queues[i];
     const uint64_t read = PARTCCL_LOAD(uint64_t, queue->memory.read_pointer);
-    queue->idle_rounds = is_busy(queue) && read == queue->last_read ? queue->idle_rounds + 1 : 0;
+    const uint32_t served = PARTCCL_LOAD(uint32_t, &queue->status->serving);
+    const bool moved = read != queue->last_read || served != queue->last_served;
+    queue->idle_rounds = is_busy(queue) && !moved ? queue->idle_rounds + 1 : 0;
     queue->last_read = read;
+    queue->last_served = served;
     // The first round may have come just after the doorbell.
     const int64_t stalled = (int64_t)(queue->idle_rounds - 1) * SERVICE_ROUND_MILLISECONDS;
     if (stalled >= engines->timeout_milliseconds && !board_has_failed(engines->board)) {
-      board_mark_stall(engines->board, engines->rank, queue->memory.engine,
-                       (int)PARTCCL_LOAD(uint32_t, &queue->status->serving) - 1);
+      board_mark_stall(engines->board, engines->rank, queue->memory.engine, (int)served - 1);
     }
   }
 }
