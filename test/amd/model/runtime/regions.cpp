@@ -17,7 +17,7 @@ using Usage = std::map<int, size_t>;
 
 bool IsOpenTo(const Region &region, int device) {
   if (region.kind == Kind::kVirtual) {
-    return device == kAnyDevice ? !region.granted.empty() : region.granted.count(device) != 0;
+    return device == kAnyDevice ? region.granted.any() : region.granted.test(device);
   }
   return region.kind != Kind::kDevice || device == kAnyDevice || device == region.device ||
          Devices()[device].enabled_peers.count(region.device) != 0;
@@ -69,8 +69,10 @@ void RemoveRegion(const Region &region) {
   const char *base = region.base;
   if (region.kind == Kind::kVirtual) {
     // Its reservation keeps the addresses.
-    (void)mmap(region.base, region.bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-               0);
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    if (mmap(region.base, region.bytes, PROT_NONE, flags, -1, 0) == MAP_FAILED) {
+      Crash("the host cannot unmap virtual memory");
+    }
   } else if (region.kind != Kind::kRegistered) {
     munmap(region.base, region.bytes);
   }

@@ -2,12 +2,13 @@
 #ifndef PARTCCL_TEST_AMD_MODEL_RUNTIME_REGIONS_H
 #define PARTCCL_TEST_AMD_MODEL_RUNTIME_REGIONS_H
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <set>
 
 constexpr size_t kPageBytes = 4096;
+constexpr size_t kMostDevices = 64;
 
 // Device memory is a file in memory, so that other processes can map it and unused pages are free.
 class Backing {
@@ -41,8 +42,8 @@ struct Region {
   char *base;
   size_t bytes;
   int device;
-  std::shared_ptr<Backing> backing{};  // none for host memory
-  std::set<int> granted{};             // the devices that may reach virtual memory
+  std::shared_ptr<Backing> backing = nullptr;  // none for host memory
+  std::bitset<kMostDevices> granted = 0;       // the devices that may reach virtual memory
   int opens = 1;
 };
 

@@ -241,7 +241,7 @@ hipError_t hipMemSetAccess(void *ptr, size_t size, const hipMemAccessDesc *desc,
     for (const hipMemAccessDesc *access = desc; access < desc + count; access++) {
       if (!IsValid(access->location)) return hipErrorInvalidValue;
       if (access->flags != hipMemAccessFlagsProtReadWrite) return hipErrorNotSupported;
-      for (Region *region : regions) region->granted.insert(access->location.id);
+      for (Region *region : regions) region->granted.set(access->location.id);
     }
     return mprotect(ptr, size, PROT_READ | PROT_WRITE) == 0 ? hipSuccess : hipErrorInvalidValue;
   });
@@ -254,8 +254,8 @@ hipError_t hipMemGetAccess(unsigned long long *flags, const hipMemLocation *loca
         region->kind != Kind::kVirtual) {
       return hipErrorInvalidValue;
     }
-    *flags = region->granted.count(location->id) != 0 ? hipMemAccessFlagsProtReadWrite
-                                                      : hipMemAccessFlagsProtNone;
+    *flags = region->granted.test(location->id) ? hipMemAccessFlagsProtReadWrite
+                                                : hipMemAccessFlagsProtNone;
     return hipSuccess;
   });
 }

@@ -23,7 +23,8 @@ Placement GroupsOfProcesses(int processes, int ranks) {
 
 // The helper thread rings only where an old driver leaves too few slots that kernels can.
 void ExpectRingers(const Driver &driver, const EngineCounters &traffic) {
-  const bool fixed = std::string(std::getenv("KFD_STAND_IN_DRIVER")) == "fixed";
+  const char *version = std::getenv("KFD_STAND_IN_DRIVER");
+  const bool fixed = version != nullptr && std::string(version) == "fixed";
   EXPECT_GT(traffic.bytes_rung_by_kernels, 0);
   if (fixed || driver.size() <= 8) {
     EXPECT_EQ(traffic.host_doorbells, 0);
@@ -105,6 +106,16 @@ JOB_TEST(OldDriver, Spx, ON_NODE(spx, old, 1, Grouped(8))) {
 
 JOB_TEST(FixedDriver, Spx, ON_NODE(spx, fixed, 1, Processes(8))) {
   RunAll(driver);
+}
+
+JOB_TEST(OldDriver, VisiblePartitionsInAnyOrder,
+         WithEnvironment("ROCR_VISIBLE_DEVICES=60,3,17,42 HIP_VISIBLE_DEVICES=3,0,1 "
+                         "API_TEST_DEVICE_STRIDE=1",
+                         Processes(3))) {
+  client_device_info first{};
+  MUST(Client().device_describe(0, &first));
+  EXPECT_STREQ(first.bus_id, "0000:a7:00.2");
+  RunWithNothingSet(driver, Packages::kSeveral);
 }
 
 // A stride of 0 puts all ranks on one partition, whose two engines' slots they must divide.
