@@ -201,7 +201,7 @@ bool exports_locate(struct exports *exports, int rank, const void *buffer, size_
   }
   const bool reachable = export && export->reachable;
   for (int process = 0; reachable && process < exports->board->site->process_count; process++) {
-    addresses[process] = export->bases[process] + ((const char *)buffer - export->base);
+    addresses[process] = export->bases[process] + ((uintptr_t)buffer - (uintptr_t)export->base);
   }
   pthread_mutex_unlock(&mutex);
   return reachable;

@@ -240,7 +240,7 @@ void PutLate(Driver &driver, bool aborts) {
   const ncclResult_t result = ncclGroupEnd();
   // Another process learns of a deregistration a little later, and until then has its own mapping.
   const bool may_not_know = !aborts && driver.placement().processes > 1;
-  if (rank.number == 0 && !(may_not_know && result == ncclSuccess)) {
+  if (rank.number == 0 && (result != ncclSuccess || !may_not_know)) {
     EXPECT_ERROR(result, aborts ? ncclRemoteError : ncclInvalidUsage, "rank 1");
   }
   EXPECT_TRUE(driver.Drain());

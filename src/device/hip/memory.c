@@ -96,12 +96,13 @@ static bool export_ticket(const struct device *device, const struct mapping *map
   return error == hipSuccess;
 }
 
-// Asking for its handle would tell too, but crashes the runtime on other memory.
-static bool is_virtual(const struct device *device, void *base) {
+// Asking for its handle would tell too, but crashes the runtime on other memory. That includes the
+// blocks that ROCm 7's pools carve from segments, on which setting the access again fails.
+static bool is_segment(const struct device *device, const struct mapping *mapping) {
   const hipMemLocation location = location_of(device);
   unsigned long long access = 0;
-  return hip_quietly(hip.hipMemGetAccess(&access, &location, base)) == hipSuccess &&
-         access == hipMemAccessFlagsProtReadWrite;
+  return hip_quietly(hip.hipMemGetAccess(&access, &location, mapping->base)) == hipSuccess &&
+         access == hipMemAccessFlagsProtReadWrite && allow_access(device, mapping) == hipSuccess;
 }
 
 // Other memory without an IPC handle is not covered by peer access either.
@@ -115,7 +116,7 @@ static bool find(const struct device *device, const void *address, struct mappin
   struct ticket probe;
   if (export_ticket(device, mapping, &probe)) return true;
   mapping->kind = MAPPING_BY_DESCRIPTOR;
-  return is_virtual(device, mapping->base);
+  return is_segment(device, mapping);
 }
 
 static ncclResult_t reserve(const struct device *device, size_t bytes, struct mapping *mapping) {
