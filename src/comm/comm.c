@@ -12,11 +12,7 @@
 
 static const uint64_t comm_magic = 0x4c434354524150;
 
-enum {
-  USER_POLL_MICROSECONDS = 100,
-  ABORT_PATIENCE_MILLISECONDS = 500,
-  DRAIN_PATIENCE_MILLISECONDS = 1000
-};
+enum { USER_POLL_MICROSECONDS = 100, ABORT_PATIENCE_MILLISECONDS = 500 };
 
 ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
   *comm = malloc(sizeof **comm);
@@ -30,7 +26,6 @@ ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
 
 void comm_free(struct ncclComm *comm) {
   windows_free(comm);
-  put_marks_free(comm->signal_marks);
   if (comm->seat) crew_leave(comm->seat);
   scaled_sums_free(comm);
   *(volatile uint64_t *)&comm->magic = 0;
@@ -90,42 +85,14 @@ static bool join_within(pthread_t thread, long milliseconds) {
   return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
-struct drain {
-  struct seat *seat;
-  ncclResult_t result;
-};
-
-static void *run_drain(void *argument) {
-  struct drain *drain = argument;
-  drain->result = one_sided_drain(drain->seat);
-  return NULL;
-}
-
-// Draining waits for the whole device, where a sibling may be waiting for a signal that this rank
-// will never send. So once its puts and signals are out, the rank leaves if draining takes long.
-static ncclResult_t drain_beside_siblings(struct ncclComm *comm) {
-  TRY(order_await_calls(&comm->seat->order));
-  while (!windows_puts_have_ended(comm) || !put_marks_have_passed(comm->signal_marks)) {
-    usleep(USER_POLL_MICROSECONDS);
-  }
-  struct drain drain = {comm->seat, ncclSuccess};
-  pthread_t thread;
-  TRY(thread_start(&thread, "drain", run_drain, &drain));
-  if (!join_within(thread, DRAIN_PATIENCE_MILLISECONDS)) {
-    board_mark_departure(&comm->seat->crew->transport.board, comm->rank, RANK_DESTROYED);
-    pthread_join(thread, NULL);
-  }
-  return drain.result;
-}
-
 ncclResult_t comm_destroy(struct ncclComm *comm) {
   ncclResult_t result = ncclSuccess;
   if (comm->ready) {
     await_users(comm);
-    result = comm->seat->crew->shares_a_gpu && comm->seat->has_gone_one_sided
-                 ? drain_beside_siblings(comm)
-                 : comm_finalize(comm);
+    result = comm_finalize(comm);
     depart(comm, RANK_DESTROYED);
+    // Now also for graphs and the program's kernels.
+    if (result == ncclSuccess) result = one_sided_drain(comm->seat);
   }
   comm_free(comm);
   return result;

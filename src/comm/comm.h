@@ -19,7 +19,6 @@ struct ncclComm {
   atomic_int users;
   struct scaled_sum *scaled_sums;
   struct held_windows windows;
-  struct put_mark *signal_marks;  // puts have theirs in their windows
 };
 
 ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm);

@@ -42,9 +42,7 @@ static ncclResult_t start(struct one_sided_call *call) {
   if (call->wait_count > 0) {
     return one_sided_await(seat, &call->queue, call->waits, call->wait_count);
   }
-  if (call->put.bytes > 0) return put_data(call);
-  TRY(one_sided_put(seat, &call->queue, &call->put));
-  return put_marks_record(&call->comm->signal_marks, &call->queue);
+  return call->put.bytes > 0 ? put_data(call) : one_sided_put(seat, &call->queue, &call->put);
 }
 
 ncclResult_t one_sided_call_start(struct one_sided_call *call) {

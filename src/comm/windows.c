@@ -100,14 +100,6 @@ bool windows_include(struct ncclComm *comm, const void *handle) {
   return found;
 }
 
-bool windows_puts_have_ended(struct ncclComm *comm) {
-  pthread_mutex_lock(&comm->windows.mutex);
-  const struct held_window *held = comm->windows.list;
-  while (held && put_marks_have_passed(held->marks)) held = held->next;
-  pthread_mutex_unlock(&comm->windows.mutex);
-  return !held;
-}
-
 ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle) {
   pthread_mutex_lock(&comm->windows.mutex);
   struct held_window *held = find(comm, handle);

@@ -37,7 +37,6 @@ ncclResult_t held_window_table(struct ncclComm *comm, struct held_window *held,
                                const partcclWindowPart_t **table);
 
 bool windows_include(struct ncclComm *comm, const void *handle);
-bool windows_puts_have_ended(struct ncclComm *comm);
 // Never waits for the rank's calls.
 ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle);
 // Once the rank's calls have ended.

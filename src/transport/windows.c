@@ -183,7 +183,7 @@ ncclResult_t window_locate(const struct window *window, int rank, int peer, char
   if (!is_reachable(window, rank, peer)) {
     return FAIL(ncclInvalidUsage,
                 "the memory of rank %d's window could not be shared with rank %d. Take it from "
-                "ncclMemAlloc; pool, pinned and malloc memory cannot be shared",
+                "ncclMemAlloc; pool, pinned and malloc memory may not be shareable",
                 peer, rank);
   }
   *base = part->base;

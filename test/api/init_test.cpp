@@ -18,7 +18,7 @@ void ExpectWorking(Driver &driver, const Comm &comm) {
     MUST(ncclCommCuDevice(comm[rank], &device));
     EXPECT_EQ(count, driver.size());
     EXPECT_EQ(number, rank.number);
-    EXPECT_EQ(device, 0);
+    EXPECT_EQ(device, rank.device);
   }
   RunCalls(driver, comm, Sums({1000, 300007}));
 }
@@ -39,7 +39,8 @@ JOB_TEST(Init, ByRank, Typical()) {
 
 JOB_TEST(Init, All, Grouped(1), Grouped(4)) {
   std::vector<ncclComm_t> handles(driver.size());
-  const std::vector<int> devices(handles.size(), 0);
+  std::vector<int> devices;
+  for (const Rank &rank : driver.ranks()) devices.push_back(rank.device);
   MUST(
       ncclCommInitAll(handles.data(), driver.size(), driver.size() > 1 ? devices.data() : nullptr));
   ExpectWorking(driver, Comm(driver, handles));
