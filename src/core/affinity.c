@@ -36,8 +36,9 @@ struct numa_map numa_map_load(void) {
   struct numa_map map = {NULL, 0};
   hwloc_topology_t topology;
   if (hwloc_topology_init(&topology) != 0) return map;
-  // No caches, cores or I/O devices. CPUs and NUMA nodes cannot be filtered out.
-  hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  // Packages and groups must stay, as a node has the CPUs of the one that it hangs from.
+  hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
   // This component would move the calling thread to each CPU in turn.
   hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
   // A cpuset can change later, and can forbid a node's memory while allowing its CPUs.
