@@ -11,11 +11,11 @@ using Data = Pack<kPackBytes>;
 
 DEVICE uint64_t *meeting_flag(const Rank &self, char *heap, int rank) {
   return reinterpret_cast<uint64_t *>(heap + self.layout.meetings) +
-         ((block_index() * self.plan.rank_count) + rank);
+         ((anew(block_index()) * self.plan.rank_count) + rank);
 }
 
 DEVICE uint64_t meeting_number(const Rank &self, uint32_t step) {
-  return (self.epoch << 24) + step;
+  return (anew(self.epoch) << 24) + step;
 }
 
 DEVICE void arrive(const Rank &self, uint32_t step) {
@@ -48,7 +48,7 @@ template <class Element, class Streams>
 DEVICE void reduce_roster(const Rank &self, const Roster &roster, int outputs,
                           Share<uint64_t> share, bool aligned, bool leads, Streams streaming) {
   using Bits = typename Element::Bits;
-  const int ranks = self.plan.rank_count;
+  const int ranks = anew_unless_known(self.plan.rank_count);
   const Accumulator<Element, kPackBytes> sum(self.plan, roster.scalars);
   const uint64_t whole_end = aligned ? share.end / kPackBytes * kPackBytes : 0;
   fold(

@@ -29,7 +29,7 @@ struct Consensus {
   uint32_t facts;
   int blocks;
 
-  DEVICE bool aligned() const { return (facts & kMisaligned) == 0; }
+  DEVICE bool aligned() const { return (anew_in_lane(facts) & kMisaligned) == 0; }
 };
 
 template <class Element>

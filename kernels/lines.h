@@ -156,7 +156,8 @@ class Lines {
   }
 
   DEVICE void send(uint32_t round) const {
-    const slots region = two_shot_ ? self_.layout.scattered_lines : self_.layout.published_lines;
+    const slots region =
+        two_shot_ ? anew(self_.layout.scattered_lines) : anew(self_.layout.published_lines);
     const int readers = two_shot_ ? 1 : self_.audience();
     for_my_slices([&](int owner, Tiles tiles) {
       const Slice slice = slice_of(round, owner);
@@ -171,7 +172,8 @@ class Lines {
 
   DEVICE bool reduce(uint32_t round) const {
     self_.hold_if_asked();
-    const slots region = two_shot_ ? self_.layout.scattered_lines : self_.layout.published_lines;
+    const slots region =
+        two_shot_ ? anew(self_.layout.scattered_lines) : anew(self_.layout.published_lines);
     const char *inbox =
         self_.slot(two_shot_ ? self_.call.heap : self_.published(), region, round, 0);
     const Tiles mine = my_tiles();

@@ -53,7 +53,7 @@ class Accumulator {
   DEVICE void reset() {
     // -0, unlike +0, changes nothing that is added to it.
     Key identity = Element::kIsFloat ? kTop : 0;
-    if (plan_.operation == OPERATION_PRODUCT) identity = bit_cast<Key>(Wide{1});
+    if (anew_unless_known(plan_.operation) == OPERATION_PRODUCT) identity = bit_cast<Key>(Wide{1});
     if (is_extreme()) identity = kOnes;
     UNROLLED
     for (Key &value : values_) value = identity;
@@ -62,14 +62,14 @@ class Accumulator {
   // Adds the packs of ranks from `first_rank`, as far as there are ranks.
   template <int Count>
   DEVICE void add(const Pack<Bytes> *packs, int first_rank) {
-    if (kIsUsual || plan_.operation == OPERATION_SUM) {
+    if (kIsUsual || anew_unless_known(plan_.operation) == OPERATION_SUM) {
       combine<Count>(packs, first_rank,
                      [](Wide sum, Wide value, int) -> Wide { return sum + value; });
     } else if (is_extreme()) {
       combine<Count>(packs, first_rank, [flip = key_flip()](Wide least, Wide value, int) {
         return bit_cast<Wide>(smaller(bit_cast<Key>(least), to_key(value, flip)));
       });
-    } else if (plan_.operation == OPERATION_PRODUCT) {
+    } else if (anew_unless_known(plan_.operation) == OPERATION_PRODUCT) {
       combine<Count>(packs, first_rank,
                      [](Wide product, Wide value, int) -> Wide { return product * value; });
     } else {
@@ -89,8 +89,8 @@ class Accumulator {
     for (int i = 0; i < kCount; i++)
       set_element(pack, i, Element::narrow(bit_cast<Wide>(values_[i])));
     if constexpr (!Element::kIsFloat) {
-      if (plan_.operation == OPERATION_AVERAGE) {
-        return divide_integers<Bits>(pack, plan_.rank_count, plan_.is_signed != 0);
+      if (anew_unless_known(plan_.operation) == OPERATION_AVERAGE) {
+        return divide_integers<Bits>(pack, plan_.rank_count, anew(plan_.is_signed) != 0);
       }
     }
     return pack;
@@ -101,18 +101,19 @@ class Accumulator {
   DEVICE void combine(const Pack<Bytes> *packs, int first_rank, Combine with) {
     UNROLLED
     for (int i = 0; i < Count; i++) {
-      if (i > 0 && first_rank + i >= plan_.rank_count) break;
+      if (i > 0 && first_rank + i >= anew_unless_known(plan_.rank_count)) break;
+      // Or else all packs are widened before the operator is chosen.
+      const Pack<Bytes> &pack = anew_in_lane(packs[i]);
       UNROLLED
       for (int j = 0; j < kCount; j++) {
-        values_[j] =
-            bit_cast<Key>(with(bit_cast<Wide>(values_[j]),
-                               Element::widen(element_of<Bits>(packs[i], j)), first_rank + i));
+        values_[j] = bit_cast<Key>(with(bit_cast<Wide>(values_[j]),
+                                        Element::widen(element_of<Bits>(pack, j)), first_rank + i));
       }
     }
   }
 
   DEVICE Wide factor(int rank) const {
-    if (plan_.operation == OPERATION_SCALED_SUM) {
+    if (anew_unless_known(plan_.operation) == OPERATION_SCALED_SUM) {
       return Element::widen(
           static_cast<Bits>(*const_cast<const volatile uint64_t *>(&scalars_[rank])));
     }
@@ -120,11 +121,13 @@ class Accumulator {
   }
 
   DEVICE bool is_extreme() const {
-    return plan_.operation == OPERATION_MIN || plan_.operation == OPERATION_MAX;
+    return anew_unless_known(plan_.operation) == OPERATION_MIN ||
+           anew_unless_known(plan_.operation) == OPERATION_MAX;
   }
 
   DEVICE Key key_flip() const {
-    return (plan_.operation == OPERATION_MAX ? kOnes : 0) ^ (plan_.is_signed != 0 ? kTop : 0);
+    return (anew_unless_known(plan_.operation) == OPERATION_MAX ? kOnes : 0) ^
+           (anew(plan_.is_signed) != 0 ? kTop : 0);
   }
 
   // Among negative floats, larger bits are smaller values.
@@ -156,7 +159,7 @@ struct Share {
 template <int Ranks, class Sum, class Index, class Load, class Emit>
 DEVICE void fold_many_ranks(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
   ROLLED
-  for (Index at = share.first; at < share.end; at += share.stride) {
+  for (Index at = share.first; at < share.end; at += anew(share.stride)) {
     sum.reset();
     ROLLED
     for (int base = 0; base < rank_count; base += Ranks) {
@@ -168,7 +171,7 @@ DEVICE void fold_many_ranks(Sum sum, int rank_count, Share<Index> share, Load lo
         decltype(sum.result()) packs[Ranks] = {};
         UNROLLED
         for (int i = 0; i < Ranks; i++) {
-          if (base + i < rank_count) packs[i] = load(at, base + i);
+          if (base + i < anew_unless_known(rank_count)) packs[i] = load(at, base + i);
         }
         sum.template add<Ranks>(packs, base);
       }
@@ -182,18 +185,18 @@ template <int Ranks, class Sum, class Index, class Load, class Emit>
 DEVICE void fold_few_ranks(Sum sum, int rank_count, Share<Index> share, Load load, Emit emit) {
   constexpr int kPositions = kLoadsInFlight / Ranks;
   ROLLED
-  for (Index first = share.first; first < share.end; first += kPositions * share.stride) {
+  for (Index first = share.first; first < share.end; first += kPositions * anew(share.stride)) {
     decltype(sum.result()) packs[kPositions][Ranks] = {};
     UNROLLED
     for (int i = 0; i < kPositions * Ranks; i++) {
-      const Index at = first + (i / Ranks * share.stride);
-      if (at < share.end && i % Ranks < rank_count)
+      const Index at = first + (i / Ranks * anew(share.stride));
+      if (at < share.end && i % Ranks < anew_unless_known(rank_count))
         packs[i / Ranks][i % Ranks] = load(at, i % Ranks);
     }
     UNROLLED
     for (int i = 0; i < kPositions; i++) {
-      const Index at = first + (i * share.stride);
-      if (at >= share.end) break;
+      const Index at = first + (i * anew(share.stride));
+      if (at >= anew(share.end)) break;
       sum.reset();
       sum.template add<Ranks>(packs[i], 0);
       emit(at, sum.result());
@@ -257,16 +260,17 @@ DEVICE void fold(Sum sum, int rank_count, Share<Index> share, Load load, Emit em
 template <int Batch, class Index, class Load, class Store>
 DEVICE void transfer(Share<Index> share, Load load, Store store) {
   ROLLED
-  for (Index first = share.first; first < share.end; first += Batch * share.stride) {
+  for (Index first = share.first; first < share.end; first += Batch * anew(share.stride)) {
     decltype(load(first)) packs[Batch] = {};
     UNROLLED
     for (int i = 0; i < Batch; i++) {
-      if (first + (i * share.stride) < share.end) packs[i] = load(first + (i * share.stride));
+      if (first + (i * anew(share.stride)) < share.end)
+        packs[i] = load(first + (i * anew(share.stride)));
     }
     UNROLLED
     for (int i = 0; i < Batch; i++) {
-      if (first + (i * share.stride) >= share.end) break;
-      store(first + (i * share.stride), packs[i]);
+      if (first + (i * anew(share.stride)) >= anew(share.end)) break;
+      store(first + (i * anew(share.stride)), packs[i]);
     }
   }
 }

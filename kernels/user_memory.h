@@ -29,7 +29,8 @@ DEVICE Pack<Bytes> load_user(const char *from, uint32_t bytes) {
     Bits elements[Bytes / sizeof(Bits)] = {};
     UNROLLED
     for (uint32_t i = 0; i < Bytes / sizeof(Bits); i++) {
-      if (i * sizeof(Bits) < bytes) elements[i] = load_element<Bits>(from + (i * sizeof(Bits)));
+      if (i * sizeof(Bits) < anew_in_lane(bytes))
+        elements[i] = load_element<Bits>(from + (i * sizeof(Bits)));
     }
     pack = bit_cast<Pack<Bytes>>(elements);
   } else {
@@ -56,7 +57,8 @@ DEVICE void store_user(char *to, uint32_t bytes, Pack<Bytes> pack) {
     __builtin_memcpy(elements, &pack, Bytes);
     UNROLLED
     for (uint32_t i = 0; i < Bytes / sizeof(Bits); i++) {
-      if (i * sizeof(Bits) < bytes) store_element(to + (i * sizeof(Bits)), elements[i]);
+      if (i * sizeof(Bits) < anew_in_lane(bytes))
+        store_element(to + (i * sizeof(Bits)), elements[i]);
     }
   } else {
     ROLLED

@@ -133,9 +133,11 @@ class WordsOneShot {
     };
     return await_ranks(self_, absentee, [&] {
       WordPair words[kLoadsInFlight];
+      const int present = anew_unless_known(count);
+      const uint32_t apart = anew(stride);
       UNROLLED
       for (int i = 0; i < kLoadsInFlight; i++) {
-        words[i] = i == 0 || i < count ? load_words(first + (i * stride)) : with_flag(0, flag);
+        words[i] = i == 0 || i < present ? load_words(first + (i * apart)) : with_flag(0, flag);
       }
       uint32_t difference = 0;
       UNROLLED

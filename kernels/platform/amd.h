@@ -3,7 +3,7 @@
 #define PARTCCL_KERNELS_PLATFORM_AMD_H
 
 #define DEVICE __attribute__((device, always_inline)) inline
-#define RARE DEVICE
+#define RARE __attribute__((device, noinline))
 #define PACK_ALIGNMENT
 #define BLOCK_SHARED __attribute__((shared))
 #define UNROLLED _Pragma("unroll")
@@ -81,9 +81,16 @@ DEVICE bool any_thread(bool value) {
 DEVICE void await_previous_kernel() {}
 DEVICE void admit_next_kernel() {}
 
+// Waits for the write-back of the fence before it. The compiler leaves that wait out if it knows of
+// no load or store that is under way, and a flag could then overtake the data.
+DEVICE void await_write_back() {
+  asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+}
+
 // Each die has its own L2, so even ranks of one package need system scope.
 DEVICE void release_fence(bool /*one_memory*/) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+  await_write_back();
 }
 DEVICE void acquire_fence() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
@@ -98,6 +105,7 @@ DEVICE void release_earlier_kernels() {
 }
 DEVICE void full_fence() {
   __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  await_write_back();
 }
 
 // Global instructions are cheaper than flat ones, and the compiler cannot tell by itself.
@@ -187,6 +195,13 @@ DEVICE void store_pack(char *to, Pack<Bytes> pack, bool /*streaming*/) {
 template <class T>
 DEVICE T load_element(const char *from) {
   return *in_global<T>(from);
+}
+
+// For what was written before the launch. A scalar load is cached, and unlike a vector load it can
+// be awaited without waiting for the stores before it.
+template <class T>
+DEVICE T load_constant(const T *from) {
+  return *(const __attribute__((address_space(4))) T *)from;
 }
 
 template <class T>

@@ -115,6 +115,11 @@ DEVICE T load_element(const char *from) {
 }
 
 template <class T>
+DEVICE T load_constant(const T *from) {
+  return *from;
+}
+
+template <class T>
 DEVICE void store_element(char *to, T value) {
   __builtin_memcpy(to, &value, sizeof(T));
 }

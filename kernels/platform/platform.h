@@ -11,4 +11,7 @@
 #include "kernels/platform/cpu.h"
 #endif
 
+// This builds on the above.
+#include "kernels/platform/anew.h"
+
 #endif
