@@ -9,10 +9,12 @@ static bool fill_views(const struct task *task, struct view *views) {
   struct mapped_transport *transport = &task->seat->crew->transport;
   const int rank = task->seat->rank;
   const size_t bytes = task->schedule.plan.bytes;
+  const bool for_graph = task->queue.capture != 0 && task->seat->options.shares_for_graphs;
+  const struct queue *capturing = for_graph ? &task->queue : NULL;
   uint64_t sends[MAX_RANKS];
   uint64_t recvs[MAX_RANKS];
-  if (!exports_locate(&transport->exports, rank, task->send, bytes, sends) ||
-      !exports_locate(&transport->exports, rank, task->recv, bytes, recvs)) {
+  if (!exports_locate(&transport->exports, rank, capturing, task->send, bytes, sends) ||
+      !exports_locate(&transport->exports, rank, capturing, task->recv, bytes, recvs)) {
     return false;
   }
   for (int peer = 0; peer < transport->site.rank_count; peer++) {

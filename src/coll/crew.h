@@ -14,6 +14,7 @@ struct seat_options {
   int max_blocks;
   int hold_microseconds;
   bool orders_replays;
+  bool shares_for_graphs;
 };
 
 struct seat {

@@ -67,6 +67,7 @@ ncclResult_t options_resolve(const ncclConfig_t *given, const struct config *con
       .min_blocks = blocks_from(config->min_ctas, checked.minCTAs, 1),
       .max_blocks = blocks_from(config->max_ctas, checked.maxCTAs, MAX_BLOCKS),
       .hold_microseconds = hold < UINT16_MAX ? hold : UINT16_MAX,
-      .orders_replays = config->graph_mixing};
+      .orders_replays = config->graph_mixing,
+      .shares_for_graphs = config->graph_register};
   return ncclSuccess;
 }

@@ -33,6 +33,7 @@ struct config {
   int engine_timeout_milliseconds;
   bool widens_affinity;
   bool graph_mixing;
+  bool graph_register;
   bool local_register;
   int init_timeout_seconds;  // 0 for no limit
   char host_id[CONFIG_TEXT_BYTES];

@@ -148,6 +148,12 @@ const struct setting settings[] = {
      FIELD(graph_mixing),
      .help = "0 drops the ordering of graph replays against the communicator's calls on other "
              "streams."},
+    {.name = "NCCL_GRAPH_REGISTER",
+     .type = SETTING_FLAG,
+     .default_value = "1",
+     FIELD(graph_register),
+     .help =
+         "0 keeps the buffers of captured calls from being shared with other processes unasked."},
     {.name = "NCCL_LOCAL_REGISTER",
      .type = SETTING_FLAG,
      .default_value = "1",

@@ -100,6 +100,9 @@ struct stream_operations {
                            struct graph_node *to, bool present);
   ncclResult_t (*await_node)(const struct queue *queue, struct graph_node *node);
   ncclResult_t (*last_node)(const struct queue *queue, struct graph_node **node);
+  // Has some thread call `notify`, which must not block, once the graph and all that was made from
+  // it are destroyed and have ended; or soon, after a failure. NULL where that cannot be relied on.
+  bool (*await_graph_end)(const struct queue *queue, void (*notify)(void *), void *argument);
 };
 
 enum runtime_state { RUNTIME_READY, RUNTIME_WITHOUT_GPU, RUNTIME_BROKEN };

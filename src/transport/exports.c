@@ -29,10 +29,14 @@ struct export {
   bool granted;  // to the devices of this process
   bool reachable;
   struct event *calls_done;
+  uint64_t capture;  // not 0 if it is shared for one graph, and counts only there
+  // Held by the export and by the graph. The first to let go sets it, and the second frees it.
+  atomic_bool *tie;
   uint64_t bases[];  // by process
 };
 
-// Guards the lists of live exports. Couriers never take it, so it may be held while they answer.
+// Guards the lists of live exports. Couriers never wait for it, so it may be held while they
+// answer.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct exports *all_exports;
 static _Atomic uint64_t exports_made;
@@ -137,6 +141,10 @@ static void enlist(struct exports *exports, struct export *export) {
   exports->live = export;
 }
 
+static void untie(void *tie) {
+  if (atomic_exchange((atomic_bool *)tie, true)) free(tie);
+}
+
 // After a failure a late peer may still touch the buffer, so it keeps its mapping to the end.
 static void retract(const struct exports *exports, struct export *export) {
   const struct site *site = exports->board->site;
@@ -149,6 +157,7 @@ static void retract(const struct exports *exports, struct export *export) {
   }
   const struct device *device = export->device;
   if (export->calls_done) device->backend->streams->destroy_event(device, export->calls_done);
+  if (export->tie) untie(export->tie);
   free(export);
 }
 
@@ -178,20 +187,46 @@ void exports_close(struct exports *exports) {
   retract_all(exports, exports->retiring);
 }
 
-static struct export *find_live(const struct exports *exports, int rank, const void *buffer,
-                                size_t bytes) {
+static struct export *find_live(const struct exports *exports, int rank, uint64_t capture,
+                                const void *buffer, size_t bytes) {
   struct export *export = exports->live;
   while (export && !((export->rank == rank || export->rank == ANY_RANK) &&
+                     (export->capture == 0 || export->capture == capture) &&
                      covers(export->start, export->bytes, buffer, bytes))) {
     export = export->next;
   }
   return export;
 }
 
-bool exports_locate(struct exports *exports, int rank, const void *buffer, size_t bytes,
-                    uint64_t *addresses) {
+// A graph's buffers must outlast its replays, so a mapping that only they use is never stale.
+static struct export *share_for_graph(struct exports *exports, int rank, const struct queue *queue,
+                                      const void *buffer, size_t bytes) {
+  const struct stream_operations *streams = queue->device->backend->streams;
+  if (!streams->await_graph_end || exports->board->site->process_count == 1) return NULL;
+  struct export *export =
+      share(exports->board->site, rank, buffer, bytes, OFFER_PATIENCE_MICROSECONDS);
+  if (!export || !export->base) {
+    free(export);
+    return NULL;
+  }
+  export->tie = calloc(1, sizeof *export->tie);
+  if (!export->tie || !streams->await_graph_end(queue, untie, export->tie)) {
+    retract(exports, export);
+    return NULL;
+  }
+  export->capture = queue->capture;
+  // The graph's other calls are likely to use the same allocation.
+  export->start = (uintptr_t)export->base;
+  export->bytes = export->whole_bytes;
+  enlist(exports, export);
+  return export;
+}
+
+bool exports_locate(struct exports *exports, int rank, const struct queue *capturing,
+                    const void *buffer, size_t bytes, uint64_t *addresses) {
   pthread_mutex_lock(&mutex);
-  struct export *export = find_live(exports, rank, buffer, bytes);
+  struct export *export =
+      find_live(exports, rank, capturing ? capturing->capture : 0, buffer, bytes);
   struct allocation memory;
   if (!export && allocation_find(buffer, &memory) &&
       covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
@@ -199,6 +234,7 @@ bool exports_locate(struct exports *exports, int rank, const void *buffer, size_
                    OFFER_PATIENCE_MICROSECONDS);
     if (export) enlist(exports, export);
   }
+  if (!export && capturing) export = share_for_graph(exports, rank, capturing, buffer, bytes);
   const bool reachable = export && export->reachable;
   for (int process = 0; reachable && process < exports->board->site->process_count; process++) {
     addresses[process] = export->bases[process] + ((uintptr_t)buffer - (uintptr_t)export->base);
@@ -232,7 +268,7 @@ ncclResult_t exports_register(struct exports *exports, int rank, const void *buf
   }
   // Shared now rather than in a call, and for as long as it lives.
   uint64_t addresses[MAX_RANKS];
-  exports_locate(exports, rank, buffer, bytes, addresses);
+  exports_locate(exports, rank, NULL, buffer, bytes, addresses);
   return ncclSuccess;
 }
 
@@ -287,7 +323,25 @@ ncclResult_t exports_deregister(struct exports *exports, const struct export *ha
   return ncclSuccess;
 }
 
+static void retract_ended_graphs(struct exports *exports) {
+  struct export *ended = NULL;
+  if (pthread_mutex_trylock(&mutex) != 0) return;
+  for (struct export **link = &exports->live; *link;) {
+    struct export *export = *link;
+    if (export->tie && *export->tie) {
+      *link = export->next;
+      export->next = ended;
+      ended = export;
+    } else {
+      link = &export->next;
+    }
+  }
+  pthread_mutex_unlock(&mutex);
+  retract_all(exports, ended);
+}
+
 void exports_tidy(struct exports *exports) {
+  retract_ended_graphs(exports);
   pthread_mutex_lock(&exports->retiring_mutex);
   for (struct export **link = &exports->retiring; *link;) {
     struct export *export = *link;

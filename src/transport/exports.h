@@ -1,5 +1,5 @@
-// Users' buffers that this process lets its peers reach: those registered, and ncclMemAlloc's
-// from their first use.
+// Users' buffers that this process lets its peers reach: those registered, ncclMemAlloc's
+// from their first use, and those of a graph's calls while the graph exists.
 #ifndef PARTCCL_TRANSPORT_EXPORTS_H
 #define PARTCCL_TRANSPORT_EXPORTS_H
 
@@ -39,13 +39,14 @@ ncclResult_t exports_register_window(struct exports *exports, int rank, const vo
 // Never waits: peers keep the buffer mapped until `calls_done`, which may be NULL, has happened.
 ncclResult_t exports_deregister(struct exports *exports, const struct export *handle,
                                 struct event *calls_done);
-// Retracts the deregistered buffers whose calls have ended.
+// Retracts the deregistered buffers whose calls have ended, and those of graphs that are gone.
 void exports_tidy(struct exports *exports);
 // Retracts one of ncclMemAlloc's allocations from every communicator.
 void exports_forget_allocation(const void *base);
 
 // Gives a buffer's address in each process. False if some peer cannot reach it.
-bool exports_locate(struct exports *exports, int rank, const void *buffer, size_t bytes,
-                    uint64_t *addresses);
+// Unless `capturing` is NULL, a buffer that is not shared yet is shared for that queue's graph.
+bool exports_locate(struct exports *exports, int rank, const struct queue *capturing,
+                    const void *buffer, size_t bytes, uint64_t *addresses);
 
 #endif

@@ -34,6 +34,7 @@
   X(cuGraphAddEventRecordNode, 11010)         \
   X(cuGraphAddEventWaitNode, 11010)           \
   X(cuGraphRemoveDependencies, 12030)         \
+  X(cuGraphRetainUserObject, 11030)           \
   X(cuGreenCtxGetDevResource, 12040)          \
   X(cuGreenCtxStreamCreate, 12050)            \
   X(cuInit, 2000)                             \
@@ -73,7 +74,9 @@
   X(cuStreamUpdateCaptureDependencies, 12030) \
   X(cuStreamWaitEvent, 3020)                  \
   X(cuStreamWaitValue32, 11070)               \
-  X(cuThreadExchangeStreamCaptureMode, 10010)
+  X(cuThreadExchangeStreamCaptureMode, 10010) \
+  X(cuUserObjectCreate, 11030)                \
+  X(cuUserObjectRelease, 11030)
 
 struct cuda_driver {
 #define DECLARE(name, version) PFN_##name##_v##version name;

@@ -88,6 +88,21 @@ static ncclResult_t last_node(const struct queue *queue, struct graph_node **nod
   return ncclSuccess;
 }
 
+static bool await_graph_end(const struct queue *queue, void (*notify)(void *), void *argument) {
+  IN_CONTEXT(context_for(queue));
+  CUuserObject object = NULL;
+  if (cuda.cuUserObjectCreate(&object, argument, notify, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) !=
+      CUDA_SUCCESS) {
+    notify(argument);
+    return false;
+  }
+  const CUresult error =
+      cuda.cuGraphRetainUserObject(queue->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+  if (error != CUDA_SUCCESS) cuda.cuUserObjectRelease(object, 1);
+  return error == CUDA_SUCCESS;
+}
+
 const struct stream_operations cuda_streams = {
-    synchronize, create_event, destroy_event,  query_event, copy_event, record,
-    await_event, await_gate,   add_event_node, set_edge,    await_node, last_node};
+    synchronize, create_event, destroy_event,  query_event,    copy_event,
+    record,      await_event,  await_gate,     add_event_node, set_edge,
+    await_node,  last_node,    await_graph_end};

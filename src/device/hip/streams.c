@@ -103,5 +103,5 @@ static ncclResult_t last_node(const struct queue *queue, struct graph_node **nod
 }
 
 const struct stream_operations hip_streams = {
-    synchronize, create_event, destroy_event,  query_event, copy_event, record,
-    await_event, NULL,         add_event_node, set_edge,    await_node, last_node};
+    synchronize, create_event,   destroy_event, query_event, copy_event, record, await_event,
+    NULL,        add_event_node, set_edge,      await_node,  last_node,  NULL};
