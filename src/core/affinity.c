@@ -8,13 +8,10 @@
 
 static pthread_mutex_t host_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static hwloc_obj_t next_node(hwloc_topology_t topology, hwloc_obj_t node) {
-  return hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node);
-}
-
 // hwloc gives a node of plain memory, such as CXL, the CPUs of all the nodes next to it.
 static bool has_own_cpus(hwloc_topology_t topology, hwloc_obj_t node) {
-  for (hwloc_obj_t other = NULL; (other = next_node(topology, other));) {
+  hwloc_obj_t other = NULL;
+  while ((other = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, other))) {
     if (hwloc_bitmap_intersects(other->cpuset, node->cpuset) &&
         !hwloc_bitmap_isincluded(node->cpuset, other->cpuset))
       return false;
@@ -24,8 +21,9 @@ static bool has_own_cpus(hwloc_topology_t topology, hwloc_obj_t node) {
 
 static struct numa_map copy_nodes(hwloc_topology_t topology) {
   const int count = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE);
-  struct numa_map map = {calloc((size_t)count, sizeof *map.nodes), 0};
-  for (hwloc_obj_t node = NULL; map.nodes && (node = next_node(topology, node));) {
+  struct numa_map map = {count > 0 ? calloc(count, sizeof *map.nodes) : NULL, 0};
+  for (int i = 0; map.nodes && i < count; i++) {
+    hwloc_obj_t node = hwloc_get_obj_by_type(topology, HWLOC_OBJ_NUMANODE, i);
     hwloc_cpuset_t cpus = has_own_cpus(topology, node) ? hwloc_bitmap_dup(node->cpuset) : NULL;
     if (cpus) map.nodes[map.count++] = (struct numa_node){(int)node->os_index, cpus};
   }

@@ -77,7 +77,9 @@ class WithoutGpu(InfoTest):
         self.assertEqual(self.facts(NCCL_DEBUG="INFO")["backend"], "cpu")
         log = self.home / "log"
         log.write_text("of an earlier run")
-        self.cases("--only", "threads/auto", "--max-kib=1", NCCL_DEBUG="INFO", NCCL_DEBUG_FILE="log")
+        self.cases(
+            "--only", "threads/auto", "--max-kib=1", NCCL_DEBUG="INFO", NCCL_DEBUG_FILE="log"
+        )
         self.assertEqual(log.read_text(), "of an earlier run")
 
     def test_any_bytes_stay_text(self) -> None:
