@@ -33,8 +33,8 @@ static ncclResult_t put_data(struct one_sided_call *call) {
     result = one_sided_put(call->comm->seat, &call->queue, &call->put);
   }
   window_end_put(window, call->put.peer);
-  TRY(result);
-  return put_marks_record(&call->window->marks, &call->queue);
+  call->window->receipts = call->comm->seat->receipts;
+  return result;
 }
 
 static ncclResult_t start(struct one_sided_call *call) {

@@ -22,16 +22,24 @@ ncclResult_t held_window_create(const struct ncclComm *comm, uint64_t number,
 void held_window_destroy(struct ncclComm *comm, struct held_window *held) {
   if (!held->is_deregistered) window_close_part(held->window, comm->rank, NULL);
   if (held->table) window_table_return(comm->windows.tables, held->table);
-  put_marks_free(held->marks);
   window_let_go(held->window);
   free(held);
+}
+
+// Later calls may have signed since.
+static bool puts_have_ended(const struct ncclComm *comm, const struct held_window *held) {
+  const uint32_t *words = comm->seat->crew->transport.board.on_host->ranks[comm->rank].receipts;
+  for (int slot = 0; slot < RECEIPT_SLOTS; slot++) {
+    if ((int32_t)(board_read(&words[slot]) - held->receipts.issued[slot]) < 0) return false;
+  }
+  return !held->receipts.ran_out;
 }
 
 // Under the mutex.
 static void destroy_unused(struct ncclComm *comm) {
   for (struct held_window **link = &comm->windows.list; *link;) {
     struct held_window *held = *link;
-    if (held->is_deregistered && held->users == 0 && put_marks_have_passed(held->marks)) {
+    if (held->is_deregistered && held->users == 0 && puts_have_ended(comm, held)) {
       *link = held->next;
       held_window_destroy(comm, held);
     } else {

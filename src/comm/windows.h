@@ -2,7 +2,7 @@
 #ifndef PARTCCL_COMM_WINDOWS_H
 #define PARTCCL_COMM_WINDOWS_H
 
-#include "comm/put_marks.h"
+#include "coll/receipts.h"
 #include "comm/window_tables.h"
 #include "transport/windows.h"
 
@@ -11,8 +11,8 @@ struct held_window {
   struct window *window;
   partcclWindowPart_t *table;  // NULL until kernels need it
   atomic_int users;
-  struct put_mark *marks;
-  bool is_deregistered;  // and kept while the rank's puts may be under way
+  struct receipts receipts;  // the rank's, as of its latest put through the window
+  bool is_deregistered;      // and kept while the rank's puts may be under way
 };
 
 // A watchdog's thread may deregister while another makes calls.

@@ -10,6 +10,11 @@ namespace {
 
 constexpr size_t kSmall = 1001;
 
+// In a shared hardware queue, one thread's wait could hold up another's put.
+Placement ThreadsWithOwnQueues(int ranks) {
+  return WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=32 GPU_MAX_HW_QUEUES=16", Threads(ranks));
+}
+
 // The default transport, and the helper thread.
 std::vector<Settings> EachGinType() {
   return {{}, {{"NCCL_GIN_TYPE", "2"}}};
@@ -27,8 +32,8 @@ ncclResult_t Signal(const Comm &comm, const Rank &rank, int peer, int signal = 0
   return ncclSignal(peer, signal, 0, 0, comm[rank], rank.streams[0]);
 }
 
-JOB_TEST(OneSided, AllToAllAtEverySize, Threads(3), Grouped(3), Processes(2), MixedGrouped(),
-         Grouped(3, Streams::kShared), Threads(2, Streams::kGreenContexts)) {
+JOB_TEST(OneSided, AllToAllAtEverySize, ThreadsWithOwnQueues(3), Grouped(3), Processes(2),
+         MixedGrouped(), Grouped(3, Streams::kShared), Threads(2, Streams::kGreenContexts)) {
   OnEachGinType(driver, [&](const Comm &comm) {
     std::vector<size_t> sizes = {1, 16, 4099, 300007};
     // More than one packet's copy.
@@ -42,7 +47,7 @@ JOB_TEST(OneSided, AllToAllAtEverySize, Threads(3), Grouped(3), Processes(2), Mi
 }
 
 // Each rank passes on what it got, so the data is wrong unless waits and puts keep stream order.
-JOB_TEST(OneSided, ARelayKeepsStreamOrder, Threads(3), Processes(3), Grouped(4)) {
+JOB_TEST(OneSided, ARelayKeepsStreamOrder, ThreadsWithOwnQueues(3), Processes(3), Grouped(4)) {
   OnEachGinType(driver, [&](const Comm &comm) {
     Exchange exchange(driver, comm, 400012);
     exchange.Register();
@@ -285,6 +290,30 @@ JOB_TEST(OneSided, DeregisterAndAbortEndAStuckStream, Only(Needs::kGpu, Processe
   MUST(ncclCommDeregister(comm[rank], exchange.window(rank)));
   comm.End(ncclCommAbort);
   EXPECT_TRUE(driver.Drain());
+}
+
+// The put is stuck behind a wait until both ranks have deregistered, and the peer has freed.
+JOB_TEST(OneSided, AQueuedPutKeepsItsTargetMapped, Only(Needs::kGpu, Processes(2))) {
+  const Comm comm(driver);
+  Exchange exchange(driver, comm, kSmall, Memory::kVirtualExportable);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  if (rank.number == 0) {
+    MUST(exchange.Wait(rank, 1));
+    MUST(exchange.Put(rank, 1));
+  }
+  driver.Barrier();
+  MUST(ncclCommWindowDeregister(comm[rank], exchange.window(rank)));
+  exchange.window(rank) = nullptr;
+  if (rank.number == 1) {
+    exchange.Free(rank);
+    // Until the other process has had its chance to unmap.
+    SleepMicroseconds(300000);
+    MUST(Signal(comm, rank, 0));
+    MUST(exchange.Wait(rank, 0));
+  }
+  EXPECT_TRUE(driver.Drain());
+  EXPECT_EQ(comm.AsyncError(), ncclSuccess);
 }
 
 struct DeviceHandles {
