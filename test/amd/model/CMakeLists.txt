@@ -62,7 +62,7 @@ string(JOIN : on_one_partition Init.* Identity.* Usage.* Graphs.* DeadPeer.*)
 partccl_add_model_test(api_one_partition "API_TEST_BRIEF=1;KFD_STAND_IN_PACKAGES=1"
   api_test --gtest_brief=1 --gtest_filter=${on_one_partition})
 string(JOIN : across_packages Allocators.* Graphs.EveryPath* Leaks.InitAnd* Abort.* Windows.*
-  OneSided.*-Windows.EachKindOfMemory*:Windows.AllReducesOnThemGoDirect*)
+  OneSided.*)
 partccl_add_model_test(api_packages "API_TEST_BRIEF=1;API_TEST_DEVICE_STRIDE=9"
   api_test --gtest_brief=1 --gtest_filter=${across_packages})
 
