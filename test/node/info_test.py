@@ -11,6 +11,10 @@ from typing import Any, ClassVar
 
 TOOL = os.environ["INFO_TEST_TOOL"]
 TWO_NODES = {"HWLOC_SYNTHETIC": "numa:2 pu:4"}
+SANITIZERS = {
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+    "TSAN_OPTIONS": f"suppressions='{Path(__file__).resolve().with_name('tsan.supp')}'",
+}
 GOOD, FAILED, BAD_USAGE, FELL_BACK = range(4)
 
 
@@ -25,7 +29,7 @@ class InfoTest(unittest.TestCase):
         self, *arguments: str, status: int = GOOD, **variables: str
     ) -> subprocess.CompletedProcess[str]:
         inherited = {name: value for name, value in os.environ.items() if "CCL_" not in name}
-        own = {"HOME": str(self.home), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        own = {"HOME": str(self.home), **SANITIZERS}
         done = subprocess.run(
             [*self.launcher, TOOL, *arguments],
             env={**inherited, **own, **self.environment, **variables},
