@@ -96,6 +96,8 @@ struct heap_state {
   // it.
   uint64_t earlier_shipments;
   uint64_t shipments;
+  // In one memory, and only in rank 0's heap: each rank's `calls`, counted as its blocks start.
+  uint64_t started_calls[MAX_RANKS];
   uint64_t arrivals[MAX_RANKS];  // counted up by the senders' engines
 };
 

@@ -42,6 +42,12 @@ DEVICE bool await_meeting(const Rank &self, uint32_t step) {
   return true;
 }
 
+// Kept in registers across a loop, all ranks' addresses would leave no room for loads in flight.
+template <class Pointer>
+DEVICE Pointer reread(const Pointer &in_roster) {
+  return *const_cast<const volatile Pointer *>(&in_roster);
+}
+
 // Reduces a share of the roster's inputs into its first `outputs` outputs. The threads whose shares
 // interleave end alike, and `leads` is true of the first.
 template <class Element, class Streams>
@@ -54,11 +60,12 @@ DEVICE void reduce_roster(const Rank &self, const Roster &roster, int outputs,
   fold(
       sum, ranks, Share<uint64_t>{share.first, share.stride, whole_end},
       [&](uint64_t at, int rank) -> decltype(auto) {
-        return load_pack<kPackBytes>(roster.inputs[rank] + at, streaming(rank == self.call.rank));
+        return load_pack<kPackBytes>(reread(roster.inputs[rank]) + at,
+                                     streaming(rank == self.call.rank));
       },
       [&](uint64_t at, const Data &data) {
         for (int i = 0; i < outputs; i++)
-          store_pack(roster.outputs[i] + at, data, streaming(i == 0));
+          store_pack(reread(roster.outputs[i]) + at, data, streaming(i == 0));
       });
 
   if (LIKELY(whole_end == share.end)) return;

@@ -1,6 +1,7 @@
 // The kernels, for AMD, NVIDIA and CPUs alike.
 #include "kernels/direct.h"
 #include "kernels/lines.h"
+#include "kernels/overlap.h"
 #include "kernels/shipments.h"
 #include "kernels/staged.h"
 #include "kernels/turns.h"
@@ -22,6 +23,7 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
   const int lead_in = Family == FAMILY_bulk || (Family == FAMILY_lines && plan.tries_direct != 0);
   const Steps steps = {head.first_step - lead_in, head.end_step - lead_in};
 
+  announce_start(head, call);
   await_previous_kernel();
   // Under way together with the rank's state, rather than after it.
   Payload first_payload = {};
@@ -29,6 +31,10 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
     first_payload = read_payload<Element>(plan, call, 0, pairs_of(plan, workers).first);
   }
   const Rank self(head, call);
+  // Blocks that wait for a long call to end are placed unevenly, which costs more than it saves.
+  if constexpr (kLaunchesOverlap && kIsInUsualCall<Element>) {
+    if (plan.streaming == 0) admit_once_all_have_started(self);
+  }
 
   Consensus consensus = {kOutOfReach, 0};
   if (all_listen || block_index() == 0) {

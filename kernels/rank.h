@@ -12,6 +12,11 @@ DEVICE int lane_index() {
   return thread_index() % kLanes;
 }
 
+// What this block adds to a counter of calls. The shares of a grid make one call.
+DEVICE int share_of_call() {
+  return 1 + (block_index() == 0 ? (1 << CALL_FRACTION_BITS) - block_count() : 0);
+}
+
 // The blocks that move this rank's data.
 struct Workers {
   int index;
@@ -81,12 +86,9 @@ struct Rank {
   // that starts late still reads this one.
   DEVICE void finish_launch() const {
     sync_block();
-    // Not before the waits are over: the next kernel could take the room that a peer needs.
+    // The waits are over, so no peer can lack room any more.
     admit_next_kernel();
-    if (thread_index() == 0 && ends_call()) {
-      const int rest = (1 << CALL_FRACTION_BITS) - block_count();
-      add_to_counter(&state()->calls, 1 + (block_index() == 0 ? rest : 0));
-    }
+    if (thread_index() == 0 && ends_call()) add_to_counter(&state()->calls, share_of_call());
   }
 };
 

@@ -35,8 +35,8 @@ class Staged {
           any_thread(!(by_engines() ? await_shipment(step - lag) : await_meeting(self_, step))))
         return;
       self_.hold_if_asked();
-      if (reduces) reduce(step - lag);
-      exchange(step);
+      if (reduces) reduce(opaque(step) - lag);
+      exchange(opaque(step));
       if (step <= rounds && !by_engines()) arrive(self_, step + 1);
     }
   }
@@ -74,7 +74,7 @@ class Staged {
 
   DEVICE Chunk chunk_of(uint32_t round, int owner) const {
     const struct plan &plan = self_.plan;
-    const uint32_t in_slot = block_index() * chunk_bytes_;
+    const uint32_t in_slot = opaque(block_index()) * chunk_bytes_;
     const uint64_t in_user =
         (((uint64_t{round} * plan.rank_count) + owner) * plan.slot_bytes) + in_slot;
     return {
@@ -133,7 +133,8 @@ class Staged {
   DEVICE void exchange(int step) const {
     const rank_call &call = self_.call;
     const uint32_t peers = self_.plan.rank_count - 1;
-    const uint32_t pieces = (chunk_bytes_ + kPieceBytes - 1) / kPieceBytes;
+    const uint32_t pieces =
+        (opaque(static_cast<int>(chunk_bytes_)) + kPieceBytes - 1) / kPieceBytes;
     ROLLED
     for (uint32_t job = warp_index(); job < peers * pieces; job += kWarps) {
       const int peer = static_cast<int>(job % peers) + (job % peers >= call.rank);

@@ -35,9 +35,10 @@ ncclResult_t grid_find_room(struct task *task) {
   }
   if (BLOCKS_PER_UNIT * units > sharers) task->room = BLOCKS_PER_UNIT * units / sharers;
   // Blocks of many processes on one unit slow each other by microseconds, which only a long call
-  // makes up for. The extra block checks the headers.
+  // makes up for. The extra block checks the headers, where not all do.
   if (task->seat->foreign_sharers > 1 && !task->schedule.plan.streaming) {
-    task->room = (task->room / BLOCKS_PER_UNIT) + 1;
+    task->room = (task->room / BLOCKS_PER_UNIT) +
+                 (task->room < BLOCKS_PER_UNIT || !task->schedule.plan.tries_direct);
   }
   return ncclSuccess;
 }

@@ -73,6 +73,7 @@ ncclResult_t heaps_initialize(struct heaps *heaps, struct board *board_on_device
     const int arena = site->ranks[rank].first_on_device;
     heaps->of_rank[rank] = heaps->arenas[arena].base + bytes_from(site, arena, rank + 1);
     state.heaps[rank] = heaps->of_rank[rank];
+    state.started_calls[rank] = state.calls;
   }
   for (int rank = 0; rank < site->rank_count; rank++) {
     const struct device *device = site->ranks[rank].device;

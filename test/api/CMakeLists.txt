@@ -4,6 +4,10 @@ add_executable(api_test
   graph_test.cpp graph_memory_test.cpp memory_test.cpp concurrency_test.cpp
   window_test.cpp one_sided_test.cpp engine_test.cpp fault_test.cpp)
 target_link_libraries(api_test PRIVATE api_test_support)
+if(PARTCCL_HAVE_CUDA)
+  target_sources(api_test PRIVATE overlap_test.cpp)
+  target_link_libraries(api_test PRIVATE partccl_cuda_headers ${CMAKE_DL_LIBS})
+endif()
 # The bodies only describe work, so optimising them would cost build time and gain nothing.
 target_compile_options(api_test PRIVATE -O0)
 # So that bin/ and lib/ can be copied to a machine with a GPU.
