@@ -12,7 +12,7 @@ template <kernel_family Family, class Element>
 DEVICE void all_reduce(const launch_head &head, const launch_args &args, int call_index,
                        Roster &roster) {
   const struct plan &plan = head.plan;
-  const rank_call &call = args.calls[call_index];
+  const rank_call &call = args.calls[anew(call_index)];
   const bool hopes_for_direct = Family != FAMILY_words && call.reach != REACH_NONE;
   const bool all_listen =
       Family == FAMILY_bulk || hopes_for_direct || plan.operation == OPERATION_SCALED_SUM;
@@ -84,16 +84,19 @@ DEVICE void dispatch(const launch_args &args, int call_index) {
     if (LIKELY(head.is_usual && (!kPartitionsShareMemory || head.plan.one_memory != 0))) {
       using Usual = InUsualCall<Element>;
       if (head.plan.rank_count == 2) {
-        all_reduce<Family, Usual>(as_usual<Family, 2>(head), args, call_index, roster);
+        all_reduce<Family, Usual>(as_usual<Family, 2>(argument_anew(args).head), args, call_index,
+                                  roster);
       } else if (head.plan.rank_count == 8) {
-        all_reduce<Family, Usual>(as_usual<Family, 8>(head), args, call_index, roster);
+        all_reduce<Family, Usual>(as_usual<Family, 8>(argument_anew(args).head), args, call_index,
+                                  roster);
       } else {
-        all_reduce<Family, Usual>(as_usual<Family, 0>(head), args, call_index, roster);
+        all_reduce<Family, Usual>(as_usual<Family, 0>(argument_anew(args).head), args, call_index,
+                                  roster);
       }
       return;
     }
   }
-  all_reduce<Family, Element>(head, args, call_index, roster);
+  all_reduce<Family, Element>(argument_anew(args).head, args, call_index, roster);
 }
 
 }  // namespace

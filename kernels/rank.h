@@ -14,7 +14,7 @@ DEVICE int lane_index() {
 
 // What this block adds to a counter of calls. The shares of a grid make one call.
 DEVICE int share_of_call() {
-  return 1 + (block_index() == 0 ? (1 << CALL_FRACTION_BITS) - block_count() : 0);
+  return 1 + (anew(block_index()) == 0 ? (1 << CALL_FRACTION_BITS) - block_count() : 0);
 }
 
 // The blocks that move this rank's data.

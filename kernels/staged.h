@@ -42,7 +42,9 @@ class Staged {
   }
 
  private:
-  DEVICE bool by_engines() const { return self_.plan.algorithm == ALGORITHM_ENGINES; }
+  DEVICE bool by_engines() const {
+    return anew_unless_known(self_.plan.algorithm) == ALGORITHM_ENGINES;
+  }
 
   // Only later launches read the counts.
   DEVICE void count_shipments(int in_this_call) const {
@@ -76,7 +78,7 @@ class Staged {
     const struct plan &plan = self_.plan;
     const uint32_t in_slot = opaque(block_index()) * chunk_bytes_;
     const uint64_t in_user =
-        (((uint64_t{round} * plan.rank_count) + owner) * plan.slot_bytes) + in_slot;
+        (((uint64_t{anew(round)} * plan.rank_count) + owner) * plan.slot_bytes) + in_slot;
     return {
         in_slot, in_user,
         bytes_before(plan.bytes, in_user, bytes_before(plan.slot_bytes, in_slot, chunk_bytes_))};
@@ -85,7 +87,8 @@ class Staged {
   // With two ranks a result goes back in the slot that its input came in. That takes no more
   // stores than publishing it, and on a CPU it halves the moves of cache lines between cores.
   DEVICE bool answers_in_place() const {
-    return self_.plan.rank_count == 2 && self_.plan.one_memory != 0 && !by_engines();
+    return anew_unless_known(self_.plan.rank_count) == 2 && anew(self_.plan.one_memory) != 0 &&
+           !by_engines();
   }
 
   DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
@@ -132,7 +135,7 @@ class Staged {
   // gathers first, as the two may use one slot.
   DEVICE void exchange(int step) const {
     const rank_call &call = self_.call;
-    const uint32_t peers = self_.plan.rank_count - 1;
+    const uint32_t peers = anew_unless_known(self_.plan.rank_count) - 1;
     const uint32_t pieces =
         (opaque(static_cast<int>(chunk_bytes_)) + kPieceBytes - 1) / kPieceBytes;
     ROLLED

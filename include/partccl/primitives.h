@@ -24,12 +24,18 @@
   __atomic_store_n((type *)(address), (value), __ATOMIC_RELAXED)
 #define PARTCCL_ADD(counter, amount) __atomic_fetch_add((counter), (amount), __ATOMIC_RELAXED)
 #define PARTCCL_CLAIM(lock) (__atomic_exchange_n((lock), 1U, __ATOMIC_RELAXED) == 0)
-#define PARTCCL_FENCE() __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "")
+/* The compiler waits for the write-back only if it knows of a load or store that is under way. */
+#define PARTCCL_FENCE()                                  \
+  do {                                                   \
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");        \
+    __asm__ volatile("s_waitcnt vmcnt(0)" ::: "memory"); \
+  } while (0)
 #define PARTCCL_PAUSE(polls) __builtin_amdgcn_s_sleep(1)
 /* The lanes of a wave move in step, so one that waits for a lock would hold up its holder. */
-#define PARTCCL_LANE_BY_LANE                                                               \
-  for (uint64_t lanes = __builtin_amdgcn_ballot_w64(true); lanes != 0; lanes &= lanes - 1) \
-    if (__builtin_amdgcn_mbcnt_hi(~0U, __builtin_amdgcn_mbcnt_lo(~0U, 0)) ==               \
+#define PARTCCL_LANE_BY_LANE                                                 \
+  for (uint64_t lanes = __builtin_amdgcn_ballot_w64(true); lanes != 0;       \
+       lanes &= lanes - 1, __builtin_amdgcn_wave_barrier())                  \
+    if (__builtin_amdgcn_mbcnt_hi(~0U, __builtin_amdgcn_mbcnt_lo(~0U, 0)) == \
         (unsigned)__builtin_ctzll(lanes))
 
 #else

@@ -1,0 +1,21 @@
+if(PARTCCL_HAVE_HIP)
+  find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
+  # The disassembler must be as new as the compiler.
+  file(REAL_PATH ${PARTCCL_HIP_COMPILER} compiler)
+  cmake_path(GET compiler PARENT_PATH beside_compiler)
+  find_program(PARTCCL_LLVM_OBJDUMP llvm-objdump HINTS ${beside_compiler} REQUIRED)
+  find_program(PARTCCL_LLVM_READOBJ llvm-readobj HINTS ${beside_compiler} REQUIRED)
+endif()
+
+foreach(target gfx942 gfx950)
+  set(name amd_code_${target})
+  if(PARTCCL_HAVE_HIP AND target IN_LIST PARTCCL_HIP_ARCHITECTURES)
+    add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/code_test.py)
+    set(environment CODE_TEST_LIBRARY=$<TARGET_FILE:rccl> CODE_TEST_TARGET=${target}
+      CODE_TEST_OBJDUMP=${PARTCCL_LLVM_OBJDUMP} CODE_TEST_READOBJ=${PARTCCL_LLVM_READOBJ})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120 ENVIRONMENT "${environment}")
+  else()
+    add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: ${target} is not built")
+    set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+  endif()
+endforeach()
