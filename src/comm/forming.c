@@ -36,11 +36,19 @@ static ncclResult_t all_gather(const struct forming *forming, const void *own, s
   return ncclSuccess;
 }
 
+// Siblings are ordered by their sockets already, but ThreadSanitizer cannot see that.
+static void pass_crews_lock(const struct forming *forming) {
+  pthread_mutex_lock(&forming->seat->crew->mutex);
+  pthread_mutex_unlock(&forming->seat->crew->mutex);
+}
+
 // Gives every rank the first failure among them.
 static ncclResult_t agree(struct forming *forming, struct outcome own) {
   if (own.result != ncclSuccess)
     snprintf(own.cause, sizeof own.cause, "%s", error_text_of_thread());
+  pass_crews_lock(forming);
   const ncclResult_t gathered = all_gather(forming, &own, sizeof own, forming->outcomes);
+  pass_crews_lock(forming);
   TRY(own.result);
   TRY(gathered);
   for (int rank = 0; rank < forming->rank_count; rank++) {
@@ -146,7 +154,7 @@ static bool all_have_queues(const struct forming *forming) {
 static void settle_engines(struct forming *forming) {
   const int backend = forming->records[0].backend;
   const bool have_queues = all_have_queues(forming);
-  if (!have_queues) engines_drop_queues(&forming->seat->engines);
+  if (!have_queues && forming->wish != WISH_NO_QUEUES) engines_drop_queues(&forming->seat->engines);
   if (have_queues && backend != BACKEND_CUDA) {
     forming->shape.engines = ENGINES_QUEUED;
   } else {
@@ -175,11 +183,7 @@ static ncclResult_t form(struct forming *forming) {
   if (forming->wish != WISH_NO_QUEUES)
     TRY(agree(forming, (struct outcome){.result = engines_start(&forming->seat->engines)}));
   TRY(agree(forming, (struct outcome){.result = if_leader(forming, connect_crew)}));
-  // Taking the lock orders what the leader wrote before this rank's calls.
-  struct crew *crew = forming->seat->crew;
-  pthread_mutex_lock(&crew->mutex);
-  board_start_watching(&crew->transport.board);
-  pthread_mutex_unlock(&crew->mutex);
+  board_start_watching(&forming->seat->crew->transport.board);
   INFO(SUBSYS_INIT, "GIN is %s: %s", forming->gin.open ? "enabled" : "disabled",
        forming->gin.reason);
   return ncclSuccess;
