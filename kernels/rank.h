@@ -48,24 +48,24 @@ struct Rank {
     broken = static_cast<uint32_t>(words.high) != 0;
   }
 
-  DEVICE bool ends_call() const { return head.is_usual || head.end_step == plan.steps; }
+  DEVICE bool ends_call() const { return head.is_usual || anew(head.end_step) == plan.steps; }
 
   DEVICE heap_state *state() const { return reinterpret_cast<heap_state *>(call.heap); }
   // Computing the address saves a trip to memory.
   DEVICE char *heap_of(int rank) const {
-    if (plan.one_memory == 0) return state()->heaps[rank];
+    if (anew(plan.one_memory) == 0) return load_constant(&state()->heaps[rank]);
     return call.heap + (int64_t{call.rank - rank} * layout.spacing);
   }
 
   // Banks alternate with each round. Calls have an odd number of rounds, so also between calls.
   DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
-    const uint32_t bank = (static_cast<uint32_t>(epoch) + round) % BANKS;
+    const uint32_t bank = (anew(static_cast<uint32_t>(epoch)) + round) % BANKS;
     return heap + (region.offset + (((bank * plan.rank_count) + source) * region.stride));
   }
 
   // Data for all ranks goes into each one's heap or, in one memory, only into the first.
-  DEVICE int audience() const { return plan.one_memory != 0 ? 1 : plan.rank_count; }
-  DEVICE char *published() const { return plan.one_memory != 0 ? heap_of(0) : call.heap; }
+  DEVICE int audience() const { return anew(plan.one_memory) != 0 ? 1 : plan.rank_count; }
+  DEVICE char *published() const { return anew(plan.one_memory) != 0 ? heap_of(0) : call.heap; }
 
   // Differs from the flag of every earlier call, and from that of the bank's previous round.
   // The top bit keeps it from matching fresh memory.
@@ -77,8 +77,8 @@ struct Rank {
 
   // Lets tests make this rank a slow reader, and its last warp the slowest.
   DEVICE void hold_if_asked() const {
-    if (!head.is_usual && call.hold_microseconds != 0) {
-      sleep_microseconds(call.hold_microseconds * (warp_index() == kWarps - 1 ? 2 : 1));
+    if (!head.is_usual && anew(call.hold_microseconds) != 0) {
+      sleep_microseconds(anew(call.hold_microseconds) * (warp_index() == kWarps - 1 ? 2 : 1));
     }
   }
 
