@@ -25,6 +25,7 @@ struct seat {
   struct order order;
   struct engines engines;
   struct receipts receipts;
+  atomic_bool has_opened_port;
   atomic_bool has_unseen_kernels;  // one-sided, of a graph or of the user
   int foreign_sharers;     // ranks of other processes that run on the device at the same time
   uint64_t calls_made[2];  // directly, and captured

@@ -30,8 +30,15 @@ ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const s
   uint64_t *counter =
       signals_of(seat->crew, put->peer) + ((seat->rank * PARTCCL_SIGNALS) + put->signal);
   const partcclTransfer_t transfer = {put->to, put->from, put->bytes, counter, put->peer};
-  const struct freight freight = {&transfer, 1, .most_stored_bytes = MOST_STORED_BYTES,
-                                  .drains = true, .receipt = issue_receipt(seat, queue)};
+  // Once the user's kernels can signal through the proxy, all signals must, as its adds are not
+  // atomic.
+  const bool in_stream = seat->crew->shape.engines == ENGINES_IN_STREAM && !seat->has_opened_port;
+  const struct freight freight = {&transfer,
+                                  1,
+                                  .most_stored_bytes = MOST_STORED_BYTES,
+                                  .shuns_queues = in_stream,
+                                  .drains = true,
+                                  .receipt = issue_receipt(seat, queue)};
   TRY(engines_ship(&seat->engines, queue, &freight));
   receipts_confirm(&seat->receipts, &seat->crew->transport.board, seat->rank, freight.receipt);
   return ncclSuccess;
@@ -63,6 +70,7 @@ ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
 
 partcclPort_t *one_sided_open_port(struct seat *seat) {
   seat->has_unseen_kernels = true;
+  seat->has_opened_port = true;
   engines_expect_unannounced(&seat->engines);
   return seat->engines.port;
 }

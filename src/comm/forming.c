@@ -149,8 +149,8 @@ static bool all_have_queues(const struct forming *forming) {
   return false;
 }
 
-// On CUDA a helper's copies can end up behind the kernels that wait for them, so collectives keep
-// theirs in the stream.
+// On CUDA a helper's copies can end up behind the kernels that wait for them, so the host's
+// calls keep theirs in the stream.
 static void settle_engines(struct forming *forming) {
   const int backend = forming->records[0].backend;
   const bool have_queues = all_have_queues(forming);

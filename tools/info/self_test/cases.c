@@ -44,6 +44,7 @@ const struct test_case test_cases[] = {
      .queues = SDMA_QUEUES_ON_AMD},
     {.name = "put-proxy",
      .gin_type = "2",
+     .backends = "hip cpu",
      .buffers = BUFFERS_IN_WINDOWS,
      .queues = QUEUES_OF_HELPER},
 };
