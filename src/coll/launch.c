@@ -133,7 +133,8 @@ static bool is_by_engines(const struct task *task) {
 static ncclResult_t run_step_by_step(const struct launches *all, const struct task *task,
                                      int first) {
   for (int step = first; step < task->schedule.plan.steps; step++) {
-    if (step > 0 && all->crew->shape.takes_turns) TRY(wait_in_stream(all, step));
+    if (step > 0 && all->backend->streams && all->crew->shape.takes_turns)
+      TRY(wait_in_stream(all, step));
     TRY(run_steps(all, step, step + 1));
     if (!is_by_engines(task)) continue;
     FOR_EACH_LAUNCH(launch, all) {

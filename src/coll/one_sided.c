@@ -60,7 +60,7 @@ ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
   for (int done = 0; done < count; done += part->count) {
     part->count = count - done < MAX_WAITS_PER_LAUNCH ? count - done : MAX_WAITS_PER_LAUNCH;
     memcpy(part->waits, waits + done, part->count * sizeof *waits);
-    launch.used_bytes = (char *)&part->waits[part->count] - (char *)&launch.args;
+    launch.used_bytes = offsetof(struct launch_args, signals.waits) + (part->count * sizeof *waits);
     part->receipt = issue_receipt(seat, queue);
     TRY(seat->device->backend->launch(queue, &launch));
     receipts_confirm(&seat->receipts, &crew->transport.board, seat->rank, part->receipt);

@@ -190,7 +190,7 @@ static ncclResult_t form(struct forming *forming) {
 }
 
 ncclResult_t form_communicator(const struct init *init, struct bootstrap *bootstrap) {
-  struct forming *forming = malloc(sizeof *forming);
+  struct forming *forming = calloc(1, sizeof *forming);
   if (!forming) return FAIL_NO_MEMORY();
   forming->init = init;
   forming->bootstrap = bootstrap;

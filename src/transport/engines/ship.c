@@ -23,8 +23,8 @@ static ncclResult_t depart(struct loading *loading) {
       helper_announce(loading->engines, &loading->engines->queues[queue]);
     }
   }
-  launch->used_bytes =
-      (const char *)&shipment->transfers[loading->transfer_count] - (const char *)&launch->args;
+  launch->used_bytes = offsetof(struct launch_args, shipment.transfers) +
+                       (loading->transfer_count * sizeof(partcclTransfer_t));
   TRY(loading->stream->device->backend->launch(loading->stream, launch));
   launch->calls = loading->transfer_count = 0;
   return ncclSuccess;
