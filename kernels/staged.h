@@ -162,7 +162,7 @@ class Staged {
   DEVICE void copy(char *to, const char *from, uint32_t bytes, bool from_user) const {
     const Share<uint32_t> share = {static_cast<uint32_t>(lane_index() * kPackBytes), kWarpBytes,
                                    bytes};
-    if constexpr (kLanes == 1) {
+    if (kLanes == 1 && (from_user || !streams())) {
       __builtin_memcpy(to, from, bytes);
     } else if (LIKELY(consensus_.aligned() && bytes % kPackBytes == 0)) {
       transfer<kLoadsInFlight>(

@@ -5,6 +5,9 @@
 
 #include <sched.h>
 #include <unistd.h>
+#ifdef __AVX2__
+#include <emmintrin.h>
+#endif
 
 #define DEVICE __attribute__((always_inline)) inline
 #define RARE __attribute__((cold)) inline
@@ -49,7 +52,12 @@ DEVICE void sync_warp() {}
 DEVICE bool any_lane(bool value) {
   return value;
 }
-DEVICE void sync_block() {}
+// Streaming stores are the only ones that a flag could overtake.
+DEVICE void sync_block() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
 DEVICE bool any_thread(bool value) {
   return value;
 }
@@ -99,11 +107,25 @@ DEVICE void store_words(char *to, WordPair pair) {
 
 template <int Bytes>
 DEVICE const Pack<Bytes> &load_pack(const char *from, bool /*streaming*/) {
+  // The core's own prefetcher does not run far enough ahead for lines that another core holds.
+  constexpr int kAheadBytes = 1024;
+  for (int at = 0; Bytes > kLineBytes && at < Bytes; at += kLineBytes)
+    __builtin_prefetch(from + kAheadBytes + at);
   return *reinterpret_cast<const Pack<Bytes> *>(from);
 }
 
 template <int Bytes>
-DEVICE void store_pack(char *to, const Pack<Bytes> &pack, bool /*streaming*/) {
+DEVICE void store_pack(char *to, const Pack<Bytes> &pack, [[maybe_unused]] bool streaming) {
+#ifdef __AVX2__
+  // This spares reading the lines that are overwritten.
+  if (Bytes == kPackBytes && streaming && reinterpret_cast<uintptr_t>(to) % sizeof(__m128i) == 0) {
+    for (size_t i = 0; i < Bytes / sizeof(__m128i); i++) {
+      _mm_stream_si128(reinterpret_cast<__m128i *>(to) + i,
+                       _mm_loadu_si128(reinterpret_cast<const __m128i *>(&pack) + i));
+    }
+    return;
+  }
+#endif
   __builtin_memcpy(to, &pack, Bytes);
 }
 

@@ -7,6 +7,9 @@
 #include "device/host_memory.h"
 #include "kernels/images.h"
 
+// What a few cores can count on, however large the cache that they share with others.
+enum { CACHE_SHARE_BYTES = 16 << 20 };
+
 static enum runtime_state start(const char **reason) {
   (void)reason;
   return RUNTIME_READY;
@@ -36,6 +39,7 @@ static ncclResult_t create(const struct device *location, struct device **create
   if (!device) return FAIL_NO_MEMORY();
   *device = *location;
   device->scheduler = 1;
+  device->cache_bytes = CACHE_SHARE_BYTES;
   *created = device;
   return ncclSuccess;
 }
