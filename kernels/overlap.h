@@ -29,7 +29,7 @@ DEVICE void admit_once_all_have_started(const Rank &self) {
     ROLLED
     for (int peer = lane_index(); peer < self.plan.rank_count && all_there; peer += kLanes) {
       all_there = await(self, peer, [&] {
-        return load_flag(&started[peer]) >> CALL_FRACTION_BITS != self.epoch;
+        return (load_flag(&started[peer]) >> CALL_FRACTION_BITS) > self.epoch;
       });
     }
     if (any_lane(!all_there)) return;
