@@ -16,6 +16,11 @@
 #define REQUIRE_POINTER(pointer) \
   TRY((pointer) ? ncclSuccess : FAIL(ncclInvalidArgument, "%s: " #pointer " is NULL", API_NAME))
 
+// Of two buffers that have `bytes` each.
+static inline bool buffers_overlap(uintptr_t a, uintptr_t b, size_t bytes) {
+  return (a < b ? b - a : a - b) < bytes;
+}
+
 static inline ncclResult_t check_data_type(ncclDataType_t type) {
   if ((unsigned)type < ncclNumTypes) return ncclSuccess;
   return FAIL(ncclInvalidArgument, "%d is not a data type", (int)type);

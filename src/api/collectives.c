@@ -33,8 +33,7 @@ static ncclResult_t check_buffers(const struct task *task, const struct request 
   }
   const uintptr_t send = (uintptr_t)task->send;
   const uintptr_t recv = (uintptr_t)task->recv;
-  const uintptr_t distance = send < recv ? recv - send : send - recv;
-  if (distance != 0 && distance < request->count * type->bytes) {
+  if (send != recv && buffers_overlap(send, recv, request->count * type->bytes)) {
     return FAIL(ncclInvalidArgument, "the buffers %p and %p overlap, but are not the same",
                 task->send, task->recv);
   }

@@ -1,8 +1,10 @@
 #include "coll/receipts.h"
 
+// `receipts` may be a copy from before later calls, which have signed since.
 static bool is_in(const struct receipts *receipts, const struct shared_board *board, int rank,
                   int slot) {
-  return board_read(&board->on_host->ranks[rank].receipts[slot]) == receipts->issued[slot];
+  const uint32_t signed_last = board_read(&board->on_host->ranks[rank].receipts[slot]);
+  return (int32_t)(signed_last - receipts->issued[slot]) >= 0;
 }
 
 struct receipt receipts_issue(struct receipts *receipts, const struct shared_board *board, int rank,

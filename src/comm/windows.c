@@ -26,13 +26,9 @@ void held_window_destroy(struct ncclComm *comm, struct held_window *held) {
   free(held);
 }
 
-// Later calls may have signed since.
 static bool puts_have_ended(const struct ncclComm *comm, const struct held_window *held) {
-  const uint32_t *words = comm->seat->crew->transport.board.on_host->ranks[comm->rank].receipts;
-  for (int slot = 0; slot < RECEIPT_SLOTS; slot++) {
-    if ((int32_t)(board_read(&words[slot]) - held->receipts.issued[slot]) < 0) return false;
-  }
-  return !held->receipts.ran_out;
+  return !held->receipts.ran_out &&
+         receipts_are_in(&held->receipts, &comm->seat->crew->transport.board, comm->rank);
 }
 
 // Under the mutex.
