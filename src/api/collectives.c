@@ -77,5 +77,5 @@ API(ncclResult_t, ncclAllReduce,
   }
   const struct crew *crew = task.seat->crew;
   plan_all_reduce(&crew->shape, &crew->scratch, &request, &task.schedule);
-  return group_note(group_add_task(comm, &task));
+  return group_note(calls_add_task(group_calls(), comm, &task));
 }

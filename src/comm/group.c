@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "comm/health.h"
 #include "comm/window_registration.h"
 #include "core/error.h"
 #include "core/thread.h"
@@ -25,9 +24,7 @@ struct group {
   struct registration *registrations;
   struct call_list sends;
   struct call_list waits;
-  struct task *tasks;
-  size_t task_count;
-  size_t task_capacity;
+  struct calls calls;
   struct ending *endings;
 };
 
@@ -53,26 +50,8 @@ ncclResult_t group_add_init(struct init *init) {
   return group_end();
 }
 
-static ncclResult_t conclude(struct ncclComm *comm, ncclResult_t result) {
-  if (result == ncclSuccess) result = health_after_call(comm);
-  comm_release(comm);
-  return result;
-}
-
-ncclResult_t group_add_task(struct ncclComm *comm, struct task *task) {
-  struct group *group = &open_group;
-  if (group->depth > 0 && group->task_count == group->task_capacity) {
-    const size_t capacity = (2 * group->task_capacity) + 1;
-    struct task *tasks = reallocarray(group->tasks, capacity, sizeof *tasks);
-    if (!tasks) return conclude(comm, FAIL_NO_MEMORY());
-    group->tasks = tasks;
-    group->task_capacity = capacity;
-  }
-  task->owner = comm;
-  task->number = (*task_counter(task))++;
-  if (group->depth == 0) return conclude(comm, tasks_submit(&task, 1));
-  group->tasks[group->task_count++] = *task;
-  return ncclSuccess;
+struct calls *group_calls(void) {
+  return open_group.depth > 0 ? &open_group.calls : NULL;
 }
 
 ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t bytes,
@@ -131,17 +110,6 @@ static ncclResult_t run_inits(struct init *inits, ncclResult_t error) {
   return error;
 }
 
-static ncclResult_t run_tasks(struct task *tasks, size_t count, ncclResult_t error) {
-  const bool cancelled = error != ncclSuccess;
-  if (!cancelled && count > 0) error = tasks_submit_group(tasks, count);
-  for (size_t i = 0; i < count; i++) {
-    if (cancelled) (*task_counter(&tasks[i]))--;
-    error = conclude(tasks[i].owner, error);
-  }
-  free(tasks);
-  return error;
-}
-
 // One call's failure does not keep the others' peers waiting.
 static ncclResult_t run_one_sided(struct one_sided_call *calls, ncclResult_t error) {
   const bool cancelled = error != ncclSuccess;
@@ -161,7 +129,7 @@ static ncclResult_t run_one_sided(struct one_sided_call *calls, ncclResult_t err
 // and not at all if one did not start.
 static ncclResult_t run_calls(const struct group *group, ncclResult_t error) {
   ncclResult_t result = run_one_sided(group->sends.first, error);
-  keep_first_error(&result, run_tasks(group->tasks, group->task_count, error));
+  keep_first_error(&result, calls_run(&group->calls, error));
   keep_first_error(&result, run_one_sided(group->waits.first, result));
   return result;
 }

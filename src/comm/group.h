@@ -2,7 +2,7 @@
 #ifndef PARTCCL_COMM_GROUP_H
 #define PARTCCL_COMM_GROUP_H
 
-#include "coll/task.h"
+#include "comm/calls.h"
 #include "comm/init.h"
 #include "comm/one_sided_calls.h"
 
@@ -13,9 +13,10 @@ ncclResult_t group_note(ncclResult_t result);
 
 // Takes over the init.
 ncclResult_t group_add_init(struct init *init);
-// Takes over the caller's use of the communicator, even on failure.
-ncclResult_t group_add_task(struct ncclComm *comm, struct task *task);
-// Likewise. A `result` that is an error is passed on to the other ranks.
+// Those of the open group, or NULL.
+struct calls *group_calls(void);
+// Takes over the caller's use of the communicator, even on failure. A `result` that is an error is
+// passed on to the other ranks.
 ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t bytes,
                                     ncclWindow_t *handle, ncclResult_t result);
 // Takes over the call.
