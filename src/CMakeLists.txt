@@ -24,7 +24,7 @@ target_link_libraries(partccl_objects PUBLIC
   partccl_headers partccl_kernels Threads::Threads ${CMAKE_DL_LIBS})
 
 function(partccl_add_library name abi_version)
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/${name}.map)
   add_library(${name} SHARED core/flavor.c)
   target_link_libraries(${name} PRIVATE partccl_objects PUBLIC partccl_headers)
   target_compile_definitions(${name} PRIVATE ${ARGN})

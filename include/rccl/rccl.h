@@ -3,8 +3,12 @@
 #define RCCL_H_
 
 #include "../nccl.h"
+#include "extras.h"
 
 #define RCCL_BFLOAT16 1
 #define RCCL_FLOAT8 1
+#define RCCL_GATHER_SCATTER 1
+#define RCCL_ALLTOALLV 1
+#define RCCL_ALLREDUCE_WITH_BIAS 1
 
 #endif
