@@ -9,6 +9,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "core/thread.h"
+#include "topology/tenants.h"
 
 static const uint64_t comm_magic = 0x4c434354524150;
 
@@ -26,6 +27,7 @@ ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
 
 void comm_free(struct ncclComm *comm) {
   windows_free(comm);
+  if (comm->is_tenant) tenants_leave(comm->seat->device);
   if (comm->seat) crew_leave(comm->seat);
   scaled_sums_free(comm);
   *(volatile uint64_t *)&comm->magic = 0;

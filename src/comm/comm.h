@@ -12,6 +12,7 @@ struct ncclComm {
   int ordinal;
   struct seat *seat;
   bool registers_buffers;
+  bool is_tenant;
   atomic_bool ready;  // init has succeeded
   atomic_bool finalized;
   atomic_bool fault_reported;

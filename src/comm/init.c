@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/log.h"
+#include "topology/tenants.h"
 
 static ncclResult_t take_seat(struct init *init) {
   const struct init_request *request = &init->request;
@@ -22,6 +23,9 @@ static ncclResult_t take_seat(struct init *init) {
   init->comm->registers_buffers = config->local_register;
   TRY(crew_join(request->rank_count > 1 ? &request->id : NULL, request->rank, device, &options,
                 &init->comm->seat));
+  // A lone rank's kernels wait for nobody, and so hold nobody up.
+  if (request->rank_count > 1) TRY(tenants_enter(device));
+  init->comm->is_tenant = request->rank_count > 1;
 
   const struct courier_address *courier = &init->comm->seat->crew->address;
   init->record = (struct rank_record){.build = hash_text(PARTCCL_VERSION),
@@ -97,6 +101,7 @@ static ncclResult_t run(const struct init *init) {
   TRY(join(init, &bootstrap));
   const ncclResult_t result = form_communicator(init, bootstrap);
   bootstrap_leave(bootstrap);
+  if (init->comm->is_tenant) tenants_recount(init->comm->seat->device);
   return result;
 }
 

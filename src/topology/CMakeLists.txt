@@ -1,4 +1,4 @@
-target_sources(partccl_objects PRIVATE agents.c inventory.c kfd.c partition.c pci.c)
+target_sources(partccl_objects PRIVATE agents.c inventory.c kfd.c partition.c pci.c tenants.c)
 if(PARTCCL_HAVE_HIP)
   target_sources(partccl_objects PRIVATE hsa.c)
 else()
