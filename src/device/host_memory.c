@@ -20,14 +20,14 @@ static ncclResult_t map(int descriptor, size_t bytes, char *place, struct mappin
   return ncclSuccess;
 }
 
-static ncclResult_t allocate(const struct device *device, size_t bytes, enum memory_use use,
-                             struct mapping *mapping) {
+// Anywhere if `place` is NULL.
+static ncclResult_t allocate_segment(const struct device *device, size_t bytes, char *place,
+                                     struct mapping *mapping) {
   (void)device;
-  (void)use;
   const int descriptor = memfd_create("partccl", MFD_CLOEXEC);
   if (descriptor < 0) return FAIL_SYSTEM(errno, "cannot create shared memory");
   const ncclResult_t result = ftruncate(descriptor, (off_t)bytes) == 0
-                                  ? map(descriptor, bytes, NULL, mapping)
+                                  ? map(descriptor, bytes, place, mapping)
                                   : FAIL_SYSTEM(errno, "cannot allocate %zu bytes", bytes);
   if (result == ncclSuccess) {
     mapping->handle = descriptor;
@@ -37,10 +37,26 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   return result;
 }
 
+static ncclResult_t allocate(const struct device *device, size_t bytes, enum memory_use use,
+                             struct mapping *mapping) {
+  (void)use;
+  return allocate_segment(device, bytes, NULL, mapping);
+}
+
+// Anywhere if `place` is NULL.
+static void *map_nothing(char *place, size_t bytes) {
+  return mmap(place, bytes, PROT_NONE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0), -1, 0);
+}
+
 static void release(const struct device *device, const struct mapping *mapping) {
   (void)device;
   // A hole could be taken by another thread before the reservation is released.
-  if (mapping->kind != MAPPING_SEGMENT) munmap(mapping->base, mapping->bytes);
+  if (mapping->kind == MAPPING_SEGMENT) {
+    map_nothing(mapping->base, mapping->bytes);
+  } else {
+    munmap(mapping->base, mapping->bytes);
+  }
   if (mapping->handle != no_descriptor) close((int)mapping->handle);
 }
 
@@ -92,7 +108,7 @@ static void unpin(const struct device *device, void *host) {
 
 static ncclResult_t reserve(const struct device *device, size_t bytes, struct mapping *mapping) {
   (void)device;
-  void *base = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void *base = map_nothing(NULL, bytes);
   if (base == MAP_FAILED) return FAIL_SYSTEM(errno, "cannot reserve %zu bytes of addresses", bytes);
   *mapping = (struct mapping){base, bytes, MAPPING_RESERVED, no_descriptor};
   return ncclSuccess;
@@ -104,6 +120,6 @@ static ncclResult_t import_segment(const struct device *device, const struct tic
   return map(ticket->descriptor, ticket->bytes, place, mapping);
 }
 
-const struct memory_operations host_memory = {allocate,      release, find,          export_ticket,
-                                              import_ticket, grant,   upload,        pin,
-                                              unpin,         reserve, import_segment};
+const struct memory_operations host_memory = {
+    allocate, release, find,  export_ticket, import_ticket,  grant,
+    upload,   pin,     unpin, reserve,       import_segment, allocate_segment};

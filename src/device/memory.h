@@ -64,6 +64,9 @@ struct memory_operations {
   // For a ticket with a descriptor, and a place within a reservation.
   ncclResult_t (*import_segment)(const struct device *device, const struct ticket *ticket,
                                  char *place, struct mapping *mapping);
+  // Memory like the user's, at a place within a reservation. Both are multiples of 2 MiB.
+  ncclResult_t (*allocate_segment)(const struct device *device, size_t bytes, char *place,
+                                   struct mapping *mapping);
 };
 
 #endif

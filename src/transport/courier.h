@@ -17,6 +17,9 @@ enum parcel_kind {
   PARCEL_FETCH_ARENA,  // `number` is the rank that allocated it
   PARCEL_OFFER,        // `number` names the buffer within the sending process
   PARCEL_RETRACT,
+  PARCEL_ASK_FOR_STAGE,  // the reply's `number` is an ncclResult_t
+  PARCEL_STAGE_RUN,      // `number` is its first rank
+  PARCEL_PING,
   PARCEL_REPLY,  // to an offer, `number` is where the buffer was mapped
 };
 

@@ -28,6 +28,13 @@ static void answer(struct mapped_transport *transport, int connection,
     courier_reply(connection, &reply);
   } else if (request->kind == PARCEL_RETRACT) {
     imports_retract(&transport->imports, request);
+  } else if (request->kind == PARCEL_ASK_FOR_STAGE) {
+    reply.number = stage_answer(transport, request->sender);
+    courier_reply(connection, &reply);
+  } else if (request->kind == PARCEL_STAGE_RUN) {
+    stage_accept(transport, request);
+  } else if (request->kind == PARCEL_PING) {
+    courier_reply(connection, &reply);
   }
 }
 
@@ -41,6 +48,8 @@ static void serve(void *context) {
     answer(transport, connection, &request);
     ticket_discard(&request.ticket);
     close(connection);
+  } else if (errno == EMFILE) {
+    stage_note_loss(&transport->stage);
   }
   exports_tidy(&transport->exports);
   imports_tidy(&transport->imports, transport->is_idle, transport->idle_context);
@@ -57,6 +66,7 @@ ncclResult_t mapped_offer(struct mapped_transport *transport) {
     TRY(gather_open(&transport->gather, &transport->board, NULL));
   }
   TRY(heaps_allocate(&transport->heaps, site));
+  TRY(stage_open(transport));
   if (site->process_count == 1) return ncclSuccess;
 
   transport->listener = courier_listen(&site->couriers[site->process]);
@@ -110,6 +120,7 @@ void mapped_close(struct mapped_transport *transport) {
   }
   exports_close(&transport->exports);
   imports_release(&transport->imports);
+  stage_close(transport);
   heaps_release(&transport->heaps);
   gather_close(&transport->gather);
   board_close(&transport->board);

@@ -8,12 +8,14 @@
 #include "transport/gather.h"
 #include "transport/heaps.h"
 #include "transport/imports.h"
+#include "transport/stage.h"
 #include "transport/windows.h"
 
 struct mapped_transport {
   struct site site;
   struct shared_board board;
   struct heaps heaps;
+  struct stage stage;
   struct exports exports;
   struct import *imports;
   struct windows windows;
@@ -29,7 +31,7 @@ struct mapped_transport {
 ncclResult_t mapped_offer(struct mapped_transport *transport);
 // Once every process has made its offer: maps the other parts.
 ncclResult_t mapped_connect(struct mapped_transport *transport);
-// At any stage.
+// Also after a failure of either.
 void mapped_close(struct mapped_transport *transport);
 
 // Frees what allocation_create gave, once the device's work has ended.

@@ -19,6 +19,7 @@ struct site {
   int process;                  // this one
   const struct device *device;  // that of its lowest rank
   uint64_t first_epoch;
+  size_t stage_bytes;  // of each rank's part: a multiple of 2 MiB, or 0
   struct site_rank ranks[MAX_RANKS];
   struct courier_address couriers[MAX_RANKS];  // by process
 };

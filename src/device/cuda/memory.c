@@ -59,8 +59,9 @@ static ncclResult_t zero(const struct device *device, const struct mapping *mapp
   return CU(cuStreamSynchronize, stream);
 }
 
-static ncclResult_t allocate(const struct device *device, size_t bytes, enum memory_use use,
-                             struct mapping *mapping) {
+// Anywhere if `place` is NULL.
+static ncclResult_t allocate_segment(const struct device *device, size_t bytes, char *place,
+                                     struct mapping *mapping) {
   IN_CONTEXT(device->context);
   const CUmemAllocationProp properties = {
       .type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -72,8 +73,14 @@ static ncclResult_t allocate(const struct device *device, size_t bytes, enum mem
   bytes = (bytes + granule - 1) / granule * granule;
   CUmemGenericAllocationHandle handle = 0;
   TRY(CU(cuMemCreate, &handle, bytes, &properties, 0));
+  return map(device, handle, bytes, place, mapping);
+}
+
+static ncclResult_t allocate(const struct device *device, size_t bytes, enum memory_use use,
+                             struct mapping *mapping) {
+  IN_CONTEXT(device->context);
   struct mapping made;
-  TRY(map(device, handle, bytes, NULL, &made));
+  TRY(allocate_segment(device, bytes, NULL, &made));
   const ncclResult_t result = use == MEMORY_FOR_SCRATCH ? zero(device, &made) : ncclSuccess;
   if (result == ncclSuccess) {
     *mapping = made;
@@ -175,6 +182,6 @@ static ncclResult_t pin(const struct device *device, void *host, size_t bytes, v
   return result;
 }
 
-const struct memory_operations cuda_memory = {allocate,      release, find,          export_ticket,
-                                              import_ticket, grant,   upload,        pin,
-                                              unpin,         reserve, import_segment};
+const struct memory_operations cuda_memory = {
+    allocate, release, find,  export_ticket, import_ticket,  grant,
+    upload,   pin,     unpin, reserve,       import_segment, allocate_segment};

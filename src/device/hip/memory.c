@@ -127,14 +127,35 @@ static ncclResult_t reserve(const struct device *device, size_t bytes, struct ma
   return ncclSuccess;
 }
 
-// From here on, the mapping keeps the memory alive.
+// Takes over the handle: from here on, the mapping keeps the memory alive.
 static ncclResult_t map(const struct device *device, hipMemGenericAllocationHandle_t handle,
-                        const struct mapping *segment) {
-  TRY(HIP(hipMemMap, segment->base, segment->bytes, 0, handle, 0));
-  const ncclResult_t result =
-      hip_check(allow_access(device, segment), "hipMemSetAccess", __FILE_NAME__, __LINE__);
-  if (result != ncclSuccess) release(device, segment);
+                        size_t bytes, char *place, struct mapping *mapping) {
+  const struct mapping segment = {place, bytes, MAPPING_SEGMENT, 0};
+  ncclResult_t result = HIP(hipMemMap, place, bytes, 0, handle, 0);
+  if (result == ncclSuccess) {
+    result = hip_check(allow_access(device, &segment), "hipMemSetAccess", __FILE_NAME__, __LINE__);
+    if (result != ncclSuccess) release(device, &segment);
+  }
+  (void)hip_quietly(hip.hipMemRelease(handle));
+  if (result == ncclSuccess) *mapping = segment;
   return result;
+}
+
+static ncclResult_t allocate_segment(const struct device *device, size_t bytes, char *place,
+                                     struct mapping *mapping) {
+  ON_DEVICE(device);
+  // hipMemAllocationProp as ROCm 6 and 7 lay it out. Older headers order it differently.
+  const struct {
+    hipMemAllocationType type;
+    hipMemAllocationHandleType handle_type;
+    hipMemLocation location;
+    void *windows_metadata;
+    unsigned flags;
+  } properties = {hipMemAllocationTypePinned, hipMemHandleTypePosixFileDescriptor,
+                  location_of(device), NULL, 0};
+  hipMemGenericAllocationHandle_t handle = NULL;
+  TRY(HIP(hipMemCreate, &handle, bytes, (const void *)&properties, 0));
+  return map(device, handle, bytes, place, mapping);
 }
 
 static ncclResult_t import_segment(const struct device *device, const struct ticket *ticket,
@@ -145,12 +166,7 @@ static ncclResult_t import_segment(const struct device *device, const struct tic
                                                                     : &descriptor;
   hipMemGenericAllocationHandle_t handle = NULL;
   TRY(HIP(hipMemImportFromShareableHandle, &handle, shared, hipMemHandleTypePosixFileDescriptor));
-  struct mapping made = {.bytes = ticket->bytes, .kind = MAPPING_SEGMENT};
-  made.base = place;
-  const ncclResult_t result = map(device, handle, &made);
-  (void)hip_quietly(hip.hipMemRelease(handle));
-  if (result == ncclSuccess) *mapping = made;
-  return result;
+  return map(device, handle, ticket->bytes, place, mapping);
 }
 
 static ncclResult_t import_descriptor(const struct device *device, const struct ticket *ticket,
@@ -208,6 +224,6 @@ static ncclResult_t pin(const struct device *device, void *host, size_t bytes, v
   return result;
 }
 
-const struct memory_operations hip_memory = {allocate,      release, find,          export_ticket,
-                                             import_ticket, grant,   upload,        pin,
-                                             unpin,         reserve, import_segment};
+const struct memory_operations hip_memory = {
+    allocate, release, find,  export_ticket, import_ticket,  grant,
+    upload,   pin,     unpin, reserve,       import_segment, allocate_segment};

@@ -38,6 +38,7 @@
   X(hipIpcOpenMemHandle)                \
   X(hipMemAddressFree)                  \
   X(hipMemAddressReserve)               \
+  X(hipMemCreate)                       \
   X(hipMemExportToShareableHandle)      \
   X(hipMemGetAccess)                    \
   X(hipMemGetAddressRange)              \
