@@ -73,6 +73,7 @@ struct kernel_launch {
   int blocks;
   int calls;
   bool may_start_early;  // while the previous kernel is ending
+  bool is_urgent;        // its blocks start ahead of other kernels', where the runtime allows
   size_t used_bytes;     // of args
   struct launch_args args;
 };
@@ -89,6 +90,8 @@ struct stream_operations {
   // Makes `copy` happen when `event`, as it is recorded now, has.
   ncclResult_t (*copy_event)(const struct device *device, struct event *event, struct event *copy);
   ncclResult_t (*record)(const struct queue *queue, struct event *event);
+  // For an event that the program made.
+  ncclResult_t (*record_foreign)(const struct queue *queue, void *event);
   ncclResult_t (*await_event)(const struct queue *queue, struct event *event);
   // Holds the stream until the word is 1. NULL where processes never take turns.
   ncclResult_t (*await_gate)(const struct queue *queue, const uint32_t *gate);
@@ -99,6 +102,7 @@ struct stream_operations {
   ncclResult_t (*set_edge)(const struct queue *queue, struct graph_node *from,
                            struct graph_node *to, bool present);
   ncclResult_t (*await_node)(const struct queue *queue, struct graph_node *node);
+  // One that comes after all that the stream has captured.
   ncclResult_t (*last_node)(const struct queue *queue, struct graph_node **node);
   // Has some thread call `notify`, which must not block, once the graph and all that was made from
   // it are destroyed and have ended; or soon, after a failure. NULL where that cannot be relied on.

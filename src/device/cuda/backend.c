@@ -88,6 +88,7 @@ static ncclResult_t equip(struct cuda_device *device, CUmodule module) {
   int ptx = 0;
   TRY(CU(cuFuncGetAttribute, &ptx, CU_FUNC_ATTRIBUTE_PTX_VERSION, device->kernels[0]));
   device->kernels_await_predecessor = ptx >= FIRST_PTX_WITH_DEPENDENT_LAUNCH;
+  TRY(CU(cuCtxGetStreamPriorityRange, NULL, &device->greatest_priority));
   TRY(CU(cuStreamCreate, &device->own_stream, CU_STREAM_NON_BLOCKING));
   return CU(cuMemHostAlloc, (void **)&device->survey_marks, SURVEY_UNITS, 0);
 }
@@ -174,18 +175,20 @@ static ncclResult_t resolve_stream(struct device *device, void *stream, struct q
 static ncclResult_t launch(const struct queue *queue, const struct kernel_launch *work) {
   IN_CONTEXT(queue->context);
   const struct cuda_device *device = as_cuda(queue->device);
-  CUlaunchAttribute early_start = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                   .value.programmaticStreamSerializationAllowed = 1};
+  CUlaunchAttribute attributes[2];
+  unsigned count = 0;
+  if (work->may_start_early && device->kernels_await_predecessor) {
+    attributes[count++] =
+        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                            .value.programmaticStreamSerializationAllowed = 1};
+  }
+  if (work->is_urgent) {
+    attributes[count++] = (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PRIORITY,
+                                              .value.priority = device->greatest_priority};
+  }
   const CUlaunchConfig shape = {
-      work->blocks,
-      work->calls,
-      1,
-      BLOCK_THREADS,
-      1,
-      1,
-      .hStream = queue->stream,
-      .attrs = &early_start,
-      .numAttrs = work->may_start_early && device->kernels_await_predecessor};
+      work->blocks,        work->calls,      1, BLOCK_THREADS, 1, 1, .hStream = queue->stream,
+      .attrs = attributes, .numAttrs = count};
   // Passing only the arguments in use saves a microsecond.
   size_t bytes = work->used_bytes;
   void *arguments[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)&work->args,

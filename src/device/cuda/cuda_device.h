@@ -10,6 +10,7 @@ struct cuda_device {
   struct device common;
   CUfunction kernels[KERNEL_COUNT];
   bool kernels_await_predecessor;
+  int greatest_priority;
   CUstream own_stream;
 
   pthread_mutex_t survey_mutex;

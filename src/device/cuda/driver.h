@@ -14,6 +14,7 @@
   X(cuCtxGetCurrent, 4000)                    \
   X(cuCtxGetDevice, 2000)                     \
   X(cuCtxGetId, 12000)                        \
+  X(cuCtxGetStreamPriorityRange, 5050)        \
   X(cuCtxPopCurrent, 4000)                    \
   X(cuCtxPushCurrent, 4000)                   \
   X(cuCtxSynchronize, 2000)                   \
@@ -31,6 +32,7 @@
   X(cuFuncLoad, 12040)                        \
   X(cuGetErrorString, 6000)                   \
   X(cuGraphAddDependencies, 12030)            \
+  X(cuGraphAddEmptyNode, 10000)               \
   X(cuGraphAddEventRecordNode, 11010)         \
   X(cuGraphAddEventWaitNode, 11010)           \
   X(cuGraphRemoveDependencies, 12030)         \

@@ -39,6 +39,10 @@ static ncclResult_t record(const struct queue *queue, struct event *event) {
   return CU(cuEventRecord, (CUevent)event, queue->stream);
 }
 
+static ncclResult_t record_foreign(const struct queue *queue, void *event) {
+  return record(queue, event);
+}
+
 static ncclResult_t await_event(const struct queue *queue, struct event *event) {
   IN_CONTEXT(queue->context);
   return CU(cuStreamWaitEvent, queue->stream, (CUevent)event, 0);
@@ -77,15 +81,21 @@ static ncclResult_t await_node(const struct queue *queue, struct graph_node *nod
 }
 
 static ncclResult_t last_node(const struct queue *queue, struct graph_node **node) {
-  IN_CONTEXT(queue->context);
+  IN_CONTEXT(context_for(queue));
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUgraphNode *nodes = NULL;
   const CUgraphEdgeData *edges = NULL;
   size_t count = 0;
   TRY(CU(cuStreamGetCaptureInfo, queue->stream, &status, NULL, NULL, &nodes, &edges, &count));
-  if (count != 1) return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
-  *node = (struct graph_node *)nodes[0];
-  return ncclSuccess;
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+    return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
+  }
+  if (count == 1) {
+    *node = (struct graph_node *)nodes[0];
+    return ncclSuccess;
+  }
+  TRY(CU(cuGraphAddEmptyNode, (CUgraphNode *)node, queue->graph, nodes, count));
+  return await_node(queue, *node);
 }
 
 static bool await_graph_end(const struct queue *queue, void (*notify)(void *), void *argument) {
@@ -103,6 +113,5 @@ static bool await_graph_end(const struct queue *queue, void (*notify)(void *), v
 }
 
 const struct stream_operations cuda_streams = {
-    synchronize, create_event, destroy_event,  query_event,    copy_event,
-    record,      await_event,  await_gate,     add_event_node, set_edge,
-    await_node,  last_node,    await_graph_end};
+    synchronize, create_event, destroy_event,  query_event, copy_event, record,    record_foreign,
+    await_event, await_gate,   add_event_node, set_edge,    await_node, last_node, await_graph_end};

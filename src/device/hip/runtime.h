@@ -27,6 +27,7 @@
   X(hipGetLastError)                    \
   X(hipGetStreamDeviceId)               \
   X(hipGraphAddDependencies)            \
+  X(hipGraphAddEmptyNode)               \
   X(hipGraphAddEventRecordNode)         \
   X(hipGraphAddEventWaitNode)           \
   X(hipGraphRemoveDependencies)         \

@@ -64,6 +64,11 @@ static ncclResult_t record(const struct queue *queue, struct event *event) {
   return HIP(hipEventRecord, event->handle, queue->stream);
 }
 
+static ncclResult_t record_foreign(const struct queue *queue, void *event) {
+  ON_DEVICE(queue->device);
+  return HIP(hipEventRecord, event, queue->stream);
+}
+
 static ncclResult_t await_event(const struct queue *queue, struct event *event) {
   ON_DEVICE(queue->device);
   return HIP(hipStreamWaitEvent, queue->stream, event->handle, 0);
@@ -97,11 +102,17 @@ static ncclResult_t last_node(const struct queue *queue, struct graph_node **nod
   const hipGraphNode_t *nodes = NULL;
   size_t count = 0;
   TRY(HIP(hipStreamGetCaptureInfo_v2, queue->stream, &status, NULL, NULL, &nodes, &count));
-  if (count != 1) return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
-  *node = (struct graph_node *)nodes[0];
-  return ncclSuccess;
+  if (status != hipStreamCaptureStatusActive) {
+    return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
+  }
+  if (count == 1) {
+    *node = (struct graph_node *)nodes[0];
+    return ncclSuccess;
+  }
+  TRY(HIP(hipGraphAddEmptyNode, (hipGraphNode_t *)node, queue->graph, nodes, count));
+  return await_node(queue, *node);
 }
 
 const struct stream_operations hip_streams = {
-    synchronize, create_event,   destroy_event, query_event, copy_event, record, await_event,
-    NULL,        add_event_node, set_edge,      await_node,  last_node,  NULL};
+    synchronize, create_event, destroy_event,  query_event, copy_event, record,    record_foreign,
+    await_event, NULL,         add_event_node, set_edge,    await_node, last_node, NULL};

@@ -71,6 +71,7 @@ ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,
   loading.launch.blocks = 1;
   loading.launch.calls = 0;
   loading.launch.may_start_early = false;
+  loading.launch.is_urgent = false;
   loading.launch.args.shipment.port = engines->port;
   loading.launch.args.shipment.drains = freight->drains;
   loading.launch.args.shipment.receipt = freight->receipt;

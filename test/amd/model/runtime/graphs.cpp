@@ -61,16 +61,21 @@ void Launch(const hipGraphExec &graph, ihipStream_t &stream) {
   stream.Enqueue(nullptr, tasks);
 }
 
+hipError_t AddNode(hipGraphNode_t *node, hipGraph_t graph, const hipGraphNode_t *dependencies,
+                   size_t count, const Action &action) {
+  const std::vector<hipGraphNode_t> after(dependencies, dependencies + count);
+  if (node == nullptr || !ihipGraph::IsLive(graph) || !graph->HasAll(after))
+    return hipErrorInvalidValue;
+  *node = graph->Add(action, after);
+  return hipSuccess;
+}
+
 hipError_t AddEventNode(hipGraphNode_t *node, hipGraph_t graph, const hipGraphNode_t *dependencies,
                         size_t count, const Action &action) {
   return Call([&] {
-    const std::vector<hipGraphNode_t> after(dependencies, dependencies + count);
-    if (node == nullptr || !ihipGraph::IsLive(graph) || !graph->HasAll(after) ||
-        !(ihipEvent_t::IsLive(action.awaits) || ihipEvent_t::IsLive(action.records))) {
-      return hipErrorInvalidValue;
-    }
-    *node = graph->Add(action, after);
-    return hipSuccess;
+    const bool has_event =
+        ihipEvent_t::IsLive(action.awaits) || ihipEvent_t::IsLive(action.records);
+    return has_event ? AddNode(node, graph, dependencies, count, action) : hipErrorInvalidValue;
   });
 }
 
@@ -110,6 +115,11 @@ bool ihipGraph::HasAll(const std::vector<hipGraphNode_t> &wanted) const {
     return std::any_of(nodes.rbegin(), nodes.rend(),
                        [&](const auto &node) { return node.get() == one; });
   });
+}
+
+hipError_t hipGraphAddEmptyNode(hipGraphNode_t *pGraphNode, hipGraph_t graph,
+                                const hipGraphNode_t *pDependencies, size_t numDependencies) {
+  return Call([&] { return AddNode(pGraphNode, graph, pDependencies, numDependencies, {}); });
 }
 
 hipError_t hipGraphAddEventRecordNode(hipGraphNode_t *pGraphNode, hipGraph_t graph,

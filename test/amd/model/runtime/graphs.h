@@ -7,7 +7,7 @@
 #include "runtime/call.h"
 #include "runtime/tasks.h"
 
-// What a node does: one of the three.
+// What a node does: at most one of the three.
 struct Action {
   Work work;
   hipEvent_t awaits = nullptr;

@@ -1,0 +1,20 @@
+// Moves messages with the runtime's copies and with waits in the stream, on no compute units.
+#ifndef PARTCCL_COLL_COPIES_H
+#define PARTCCL_COLL_COPIES_H
+
+#include "coll/crew.h"
+#include "coll/message.h"
+
+// One rank's messages, none of them to itself. None may depend on another's data.
+struct copy_job {
+  struct seat *seat;
+  const struct queue *queue;
+  const struct message *messages;
+  int count;
+};
+
+// For different ranks of one crew, whose stage is there. On the CPU the jobs have ended when this
+// returns. A mismatch or a lost peer goes to the board, and is not the result.
+ncclResult_t copies_queue(const struct copy_job *jobs, int job_count);
+
+#endif
