@@ -1,5 +1,6 @@
 add_subdirectory(client)
 add_subdirectory(info)
+add_subdirectory(run)
 if(PARTCCL_PERF)
   add_subdirectory(perf)
 endif()
