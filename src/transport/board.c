@@ -50,6 +50,10 @@ void board_mark_mismatch(const struct shared_board *board, int rank, struct sign
   mark_fault(board, rank, FAULT_MISMATCH, culprit);
 }
 
+void board_mark_loss(const struct shared_board *board, int rank, int culprit) {
+  mark_fault(board, rank, FAULT_PEER_GONE, culprit);
+}
+
 void board_mark_stall(const struct shared_board *board, int rank, int engine, int peer) {
   WRITE(board->on_host->ranks[rank].engine, engine);
   mark_fault(board, rank, FAULT_STALLED_QUEUE, peer < 0 ? rank : peer);
@@ -71,8 +75,14 @@ static void look_for_deaths(void *context) {
   if (board_read(&board->on_host->gates_stay_open) != 0) open_gates(board);
 }
 
+static size_t channels_bytes(const struct site *site) {
+  const size_t bytes = sizeof(struct channel) * site->rank_count * site->rank_count;
+  return (bytes + BOARD_BYTES - 1) / BOARD_BYTES * BOARD_BYTES;
+}
+
 static ncclResult_t map(struct shared_board *board, const struct ticket *ticket) {
-  if (!ticket) return host_memory.allocate(NULL, BOARD_BYTES, MEMORY_FOR_SCRATCH, &board->mapping);
+  const size_t bytes = BOARD_BYTES + channels_bytes(board->site);
+  if (!ticket) return host_memory.allocate(NULL, bytes, MEMORY_FOR_SCRATCH, &board->mapping);
   const ncclResult_t result = host_memory.import_ticket(NULL, ticket, &board->mapping);
   if (result == ncclSuccess) {
     board->mapping.handle = ticket->descriptor;
@@ -85,9 +95,12 @@ static ncclResult_t map(struct shared_board *board, const struct ticket *ticket)
 ncclResult_t board_open(struct shared_board *board, const struct site *site,
                         const struct ticket *ticket) {
   board->site = site;
+  pthread_mutex_init(&board->opening, NULL);
   TRY(map(board, ticket));
   board->on_host = (struct board *)board->mapping.base;
-  board->ticket = (struct ticket){.bytes = BOARD_BYTES, .descriptor = (int)board->mapping.handle};
+  board->channels = (struct channel *)(board->mapping.base + BOARD_BYTES);
+  board->ticket =
+      (struct ticket){.bytes = board->mapping.bytes, .descriptor = (int)board->mapping.handle};
   void *on_device = NULL;
   TRY(site->device->backend->memory->pin(site->device, board->on_host, BOARD_BYTES, &on_device));
   board->on_device = on_device;
@@ -104,8 +117,32 @@ void board_start_watching(struct shared_board *board) {
   board->everyone_has_signed = true;
 }
 
+static ncclResult_t open_channels(struct shared_board *board, void (*watch)(void *board)) {
+  const struct device *device = board->site->device;
+  if (!board->channel_watch.running) {
+    TRY(service_start(&board->channel_watch, "copies", watch, board, -1));
+  }
+  void *on_device = NULL;
+  TRY(device->backend->memory->pin(device, board->channels, channels_bytes(board->site),
+                                   &on_device));
+  board->channels_on_device = on_device;
+  return ncclSuccess;
+}
+
+ncclResult_t board_open_channels(struct shared_board *board, void (*watch)(void *board)) {
+  if (board->channels_on_device) return ncclSuccess;
+  pthread_mutex_lock(&board->opening);
+  const ncclResult_t result = board->channels_on_device ? ncclSuccess : open_channels(board, watch);
+  pthread_mutex_unlock(&board->opening);
+  return result;
+}
+
 void board_close(struct shared_board *board) {
   service_stop(&board->watch);
+  service_stop(&board->channel_watch);
+  if (board->channels_on_device) {
+    board->site->device->backend->memory->unpin(board->site->device, board->channels);
+  }
   if (board->on_device) {
     board->site->device->backend->memory->unpin(board->site->device, board->on_host);
   }

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "transport/engines/channel.h"
 #include "transport/service.h"
 #include "transport/site.h"
 
@@ -16,6 +17,11 @@ struct shared_board {
   struct ticket ticket;
   struct service watch;
   atomic_bool everyone_has_signed;
+  // They have addresses from the start, but no memory until they are used.
+  struct channel *channels;
+  struct channel *_Atomic channels_on_device;
+  struct service channel_watch;
+  pthread_mutex_t opening;  // the channels
 };
 
 // Creates the board if `ticket` is NULL. Else takes the ticket over, even on failure.
@@ -23,6 +29,9 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
                         const struct ticket *ticket);
 // Call once every process has opened the board. From then on, deaths are noticed.
 void board_start_watching(struct shared_board *board);
+// Lets streams reach the channels, and has `watch` called with the board now and then. Only the
+// first call that succeeds does anything.
+ncclResult_t board_open_channels(struct shared_board *board, void (*watch)(void *board));
 // Accepts one that is all zeros.
 void board_close(struct shared_board *board);
 
@@ -31,8 +40,15 @@ void board_mark_departure(const struct shared_board *board, int rank, enum prese
 void board_mark_mismatch(const struct shared_board *board, int rank, struct signature own,
                          int culprit, struct signature theirs);
 
+// `rank` waits for `culprit`, which has left.
+void board_mark_loss(const struct shared_board *board, int rank, int culprit);
 // `peer` is -1 if the engine was past all its transfers.
 void board_mark_stall(const struct shared_board *board, int rank, int engine, int peer);
+
+static inline struct channel *board_channel(const struct shared_board *board, int source,
+                                            int destination) {
+  return channel_between(board->channels, board->site->rank_count, source, destination);
+}
 
 static inline uint32_t board_read(const uint32_t *word) {
   return __atomic_load_n(word, __ATOMIC_ACQUIRE);
