@@ -1,5 +1,6 @@
 // Windows, and the handles that kernels take.
 #include "api/api.h"
+#include "comm/window_directory.h"
 #include "partccl.h"
 
 static ncclResult_t check_window(struct ncclComm *comm, const void *buffer, size_t bytes,
@@ -36,6 +37,19 @@ API(ncclResult_t, ncclWinGetUserPtr, (ncclComm_t comm, ncclWindow_t win, void **
   }
   comm_release(comm);
   return result;
+}
+
+API(ncclResult_t, ncclGetPeerDevicePointer,
+    (ncclWindow_t window, size_t offset, int peer, void **outPtr)) {
+  REQUIRE_POINTER(outPtr);
+  return window_directory_locate(window, peer, offset, outPtr);
+}
+
+// The load-store team has all ranks.
+API(ncclResult_t, ncclGetLsaDevicePointer,
+    (ncclWindow_t window, size_t offset, int lsaRank, void **outPtr)) {
+  REQUIRE_POINTER(outPtr);
+  return window_directory_locate(window, lsaRank, offset, outPtr);
 }
 
 static ncclResult_t check_device_request(int layout, struct ncclComm *comm, const void *handle) {

@@ -5,6 +5,7 @@
 #include "core/config_sources.h"
 #include "core/log.h"
 #include "core/setting.h"
+#include "core/thread.h"
 
 // A setting's own name wins over its older one, wherever each is written.
 enum claim { UNCLAIMED, BY_OLDER_NAME, BY_NAME };
@@ -115,6 +116,7 @@ void config_load(struct config *config) {
   // Twice, since the settings say where what is said about them goes.
   config_load_quietly(config);
   log_configure(config);
+  threads_configure(config);
   load(&(struct loader){
       .reader = {assign, log_setting_warning}, .inform = log_setting_info, .config = config});
 }

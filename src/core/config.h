@@ -50,10 +50,10 @@ struct config {
   int test_ring_bytes;  // or CONFIG_UNSET
 };
 
-// Reads the settings as they are now, and makes the log follow them. A bad value gets a warning,
-// and the default.
+// Reads the settings as they are now, and makes the log and new threads follow them. A bad value
+// gets a warning, and the default.
 void config_load(struct config *config);
-// The same values, with no effect on the log and not a word in it.
+// The same values, with no effect on either and not a word in the log.
 void config_load_quietly(struct config *config);
 
 #endif

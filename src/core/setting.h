@@ -7,7 +7,7 @@
 
 enum setting_type {
   SETTING_FLAG,       // bool
-  SETTING_INTEGER,    // int, from `minimum` to `maximum`
+  SETTING_INTEGER,    // int, from `minimum` to `maximum`; or the bits of any `choices`, joined by |
   SETTING_COUNTER,    // uint64_t
   SETTING_TEXT,       // char array
   SETTING_CHOICE,     // int: one of `choices`
@@ -33,7 +33,7 @@ struct setting {
   const char *help;
 };
 
-enum { SETTINGS_MAX = 128 };
+enum { SETTINGS_MAX = 128, SETTING_VALUE_BYTES = CONFIG_PATH_BYTES };
 
 extern const struct setting settings[];
 extern const size_t setting_count;
@@ -41,6 +41,10 @@ extern const size_t setting_count;
 void setting_reset(const struct setting *setting, struct config *config);
 // Leaves the field alone if the value is bad.
 bool setting_parse(const struct setting *setting, struct span value, struct config *config);
+void *setting_field(const struct setting *setting, struct config *config);
+// The value as it would be written in the environment, which is empty if it is unset.
+void setting_format(const struct setting *setting, const struct config *config,
+                    char chars[SETTING_VALUE_BYTES]);
 // Says which values are good.
 void setting_describe(const struct setting *setting, struct text *text);
 // The setting whose name the user probably meant, or NULL.

@@ -3,6 +3,7 @@
 
 #include "core/log.h"
 #include "core/setting.h"
+#include "nccl.h"
 
 #define FIELD(member) \
   .field_offset = offsetof(struct config, member), .field_bytes = sizeof((struct config *)0)->member
@@ -26,12 +27,18 @@ static const struct setting_choice algorithms[] = {
 static const struct setting_choice protocols[] = {
     {"LL", PROTO_LL}, {"LL128", PROTO_LL128}, {"Simple", PROTO_SIMPLE}, {0}};
 
+static const struct setting_choice policies[] = {{"DEFAULT", NCCL_CTA_POLICY_DEFAULT},
+                                                 {"EFFICIENCY", NCCL_CTA_POLICY_EFFICIENCY},
+                                                 {"ZERO", NCCL_CTA_POLICY_ZERO},
+                                                 {0}};
+
 static const struct setting_choice families[] = {
     {"AF_UNSPEC", AF_UNSPEC}, {"AF_INET", AF_INET}, {"AF_INET6", AF_INET6}, {0}};
 
 static const struct setting_choice levels[] = {
-    {"NONE", DEBUG_NONE}, {"VERSION", DEBUG_VERSION}, {"ERROR", DEBUG_WARN}, {"WARN", DEBUG_WARN},
-    {"INFO", DEBUG_INFO}, {"ABORT", DEBUG_INFO},      {"TRACE", DEBUG_INFO}, {0},
+    {"NONE", DEBUG_NONE},  {"VERSION", DEBUG_VERSION}, {"WARN", DEBUG_WARN},
+    {"ERROR", DEBUG_WARN}, {"ATTN", DEBUG_WARN},       {"INFO", DEBUG_INFO},
+    {"ABORT", DEBUG_INFO}, {"TRACE", DEBUG_INFO},      {0},
 };
 
 // Those with no bit are NCCL's and RCCL's, and have no lines here.
@@ -107,6 +114,7 @@ const struct setting settings[] = {
      .type = SETTING_INTEGER,
      .minimum = 0,
      .maximum = 3,
+     .choices = policies,
      FIELD(cta_policy),
      .help = "2 or 3 acts as `PARTCCL_ALGO=engines`, unless that names another algorithm. Wins "
              "over the config's `CTAPolicy`."},

@@ -1,5 +1,6 @@
 // The syntax of each type of setting.
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,16 +51,24 @@ static int all_bits(const struct setting_choice *choices) {
   return bits;
 }
 
-static bool parse_set(struct span list, const struct setting_choice *choices, int *set) {
-  list = span_trim(list);
-  const bool inverted = span_skip(&list, "^");
+static bool parse_bits(struct span list, char separator, const struct setting_choice *choices,
+                       int *set) {
   int bits = 0;
   while (list.length > 0) {
-    const struct span item = span_trim(span_split(&list, ','));
+    const struct span item = span_trim(span_split(&list, separator));
     int bit = 0;
     if (item.length > 0 && !parse_choice(item, choices, &bit)) return false;
     bits |= bit;
   }
+  *set = bits;
+  return true;
+}
+
+static bool parse_set(struct span list, const struct setting_choice *choices, int *set) {
+  list = span_trim(list);
+  const bool inverted = span_skip(&list, "^");
+  int bits = 0;
+  if (!parse_bits(list, ',', choices, &bits)) return false;
   *set = inverted ? all_bits(choices) & ~bits : bits;
   return true;
 }
@@ -89,17 +98,18 @@ static bool parse_protocols(struct span value, const struct setting_choice *choi
   return true;
 }
 
-static void *field_of(const struct setting *setting, struct config *config) {
+void *setting_field(const struct setting *setting, struct config *config) {
   return (char *)config + setting->field_offset;
 }
 
 bool setting_parse(const struct setting *setting, struct span value, struct config *config) {
-  void *field = field_of(setting, config);
+  void *field = setting_field(setting, config);
   switch (setting->type) {
     case SETTING_FLAG:
       return parse_flag(value, field);
     case SETTING_INTEGER:
-      return parse_integer(value, setting->minimum, setting->maximum, field);
+      return parse_integer(value, setting->minimum, setting->maximum, field) ||
+             (setting->choices && parse_bits(value, '|', setting->choices, field));
     case SETTING_COUNTER:
       return parse_counter(value, field);
     case SETTING_TEXT:
@@ -115,7 +125,7 @@ bool setting_parse(const struct setting *setting, struct span value, struct conf
 }
 
 void setting_reset(const struct setting *setting, struct config *config) {
-  void *field = field_of(setting, config);
+  void *field = setting_field(setting, config);
   memset(field, 0, setting->field_bytes);
   if (setting->default_value) {
     setting_parse(setting, span_of(setting->default_value), config);
@@ -144,6 +154,9 @@ void setting_describe(const struct setting *setting, struct text *text) {
       break;
     case SETTING_INTEGER:
       text_append(text, "%d to %d", setting->minimum, setting->maximum);
+      if (!setting->choices) break;
+      text_append(text, ", or names joined by |: ");
+      describe_choices(setting->choices, text);
       break;
     case SETTING_COUNTER:
       text_append(text, "0 to 2^64 - 1");
@@ -160,6 +173,48 @@ void setting_describe(const struct setting *setting, struct text *text) {
     case SETTING_PROTOCOLS:
       describe_set(setting->choices, text);
       text_append(text, ", leaving at least one; ;allreduce:LIST sets one collective's");
+      break;
+  }
+}
+
+static void format_choice(const struct setting_choice *choice, int value, struct text *text) {
+  while (choice->name && choice->value != value) choice++;
+  if (choice->name) text_append(text, "%s", choice->name);
+}
+
+static void format_set(const struct setting_choice *choice, int bits, struct text *text) {
+  for (; choice->name; choice++) {
+    if (choice->value == 0 || (choice->value & ~bits) != 0) continue;
+    text_append(text, "%s%s", text->length > 0 ? "," : "", choice->name);
+  }
+}
+
+void setting_format(const struct setting *setting, const struct config *config,
+                    char chars[SETTING_VALUE_BYTES]) {
+  const void *field = setting_field(setting, (struct config *)config);
+  chars[0] = '\0';
+  struct text text = {chars, SETTING_VALUE_BYTES, 0};
+  switch (setting->type) {
+    case SETTING_FLAG:
+      text_append(&text, "%d", *(const bool *)field);
+      break;
+    case SETTING_INTEGER:
+      if (setting->default_value || *(const int *)field != CONFIG_UNSET) {
+        text_append(&text, "%d", *(const int *)field);
+      }
+      break;
+    case SETTING_COUNTER:
+      text_append(&text, "%" PRIu64, *(const uint64_t *)field);
+      break;
+    case SETTING_TEXT:
+      text_append(&text, "%s", (const char *)field);
+      break;
+    case SETTING_CHOICE:
+      format_choice(setting->choices, *(const int *)field, &text);
+      break;
+    case SETTING_SET:
+    case SETTING_PROTOCOLS:
+      format_set(setting->choices, *(const int *)field, &text);
       break;
   }
 }

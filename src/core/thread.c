@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "core/affinity.h"
@@ -62,11 +63,24 @@ static int create_and_await(pthread_t *thread, struct start *start) {
   return error;
 }
 
+static atomic_int widening = CONFIG_UNSET;
+
+void threads_configure(const struct config *config) {
+  widening = config->widens_affinity;
+}
+
+static bool widens_affinity(void) {
+  if (widening == CONFIG_UNSET) {
+    struct config config;
+    config_load_quietly(&config);
+    threads_configure(&config);
+  }
+  return widening;
+}
+
 ncclResult_t thread_start_near(pthread_t *thread, const char *role, int numa_node,
                                void *(*run)(void *), void *argument) {
-  struct config config;
-  config_load_quietly(&config);
-  struct start start = {.numa = config.widens_affinity ? numa_map_of_host() : NULL,
+  struct start start = {.numa = widens_affinity() ? numa_map_of_host() : NULL,
                         .numa_node = numa_node,
                         .run = run,
                         .argument = argument};

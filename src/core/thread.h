@@ -6,6 +6,11 @@
 
 #include "nccl.h"
 
+struct config;
+
+// Takes over how threads are placed. Until then, the first start reads the settings itself.
+void threads_configure(const struct config *config);
+
 // Starts a joinable thread named "partccl-ROLE", with all signals blocked. It may run on every CPU
 // of each NUMA node on which its creator may run, unless the settings keep the creator's CPUs.
 ncclResult_t thread_start(pthread_t *thread, const char *role, void *(*run)(void *),

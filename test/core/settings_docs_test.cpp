@@ -12,13 +12,19 @@ std::string Code(const char *text) {
   return std::string("`") + text + "`";
 }
 
+std::string InCell(const std::string &text) {
+  std::string escaped;
+  for (const char c : text) escaped += c == '|' ? "\\|" : std::string(1, c);
+  return escaped;
+}
+
 std::string Row(const setting &entry) {
   std::array<char, 512> values = {};
   text description = {values.data(), values.size(), 0};
   setting_describe(&entry, &description);
   const std::string older = entry.older_name ? " or " + Code(entry.older_name) : "";
   const std::string initial = entry.default_value ? Code(entry.default_value) : "unset";
-  return "| " + Code(entry.name) + older + " | " + values.data() + " | " + initial + " | " +
+  return "| " + Code(entry.name) + older + " | " + InCell(values.data()) + " | " + initial + " | " +
          entry.help + " |\n";
 }
 

@@ -148,6 +148,43 @@ TEST_F(Settings, OthersOfNcclAreOnlyMentionedAndWithoutTheirValues) {
   EXPECT_LACKS(output.out, "hunter2");
 }
 
+// Those of NVIDIA's and AMD's containers, of vLLM with and without batch invariance, and of
+// clusters.
+TEST_F(Settings, ThoseOfOrdinaryJobsCauseNoWarning) {
+  WriteFile(kSystemConf, R"(
+    NCCL_VERSION=2.28.9-1
+    NCCL_HOME=/usr/local
+    NCCL_ASYNC_ERROR_HANDLING=1
+    NCCL_BLOCKING_WAIT=0
+    NCCL_TIMEOUT=1800
+    NCCL_CUMEM_ENABLE=0
+    NCCL_LAUNCH_MODE=GROUP
+    NCCL_NVLS_ENABLE=0
+    NCCL_ALGO=allreduce:tree
+    NCCL_PROTO=Simple
+    NCCL_MIN_NCHANNELS=112
+    NCCL_NTHREADS=1
+    NCCL_SOCKET_NTHREADS=1
+    NCCL_P2P_DISABLE=1
+    NCCL_IB_HCA=^mlx5_0:1
+    NCCL_NET_PLUGIN=none
+    NCCL_CTA_POLICY=ZERO
+    NCCL_DEBUG_SUBSYS=INIT,GRAPH,NET
+    RCCL_MSCCL_ENABLE=0
+    TORCH_NCCL_ASYNC_ERROR_HANDLING=1
+    VLLM_NCCL_SO_PATH=libnccl.so.2)");
+  EXPECT_EQ(ConfigWarnings(), "");
+}
+
+TEST_F(Settings, PolicyTakesNamesToo) {
+  const std::vector<std::pair<std::string, int>> cases = {
+      {"2", 2}, {"zero", 2}, {"DEFAULT", 0}, {"EFFICIENCY|ZERO", 3}, {"ZERO|FAST", CONFIG_UNSET}};
+  for (const auto &[value, policy] : cases) {
+    Set("NCCL_CTA_POLICY", value);
+    EXPECT_EQ(LoadedConfig().cta_policy, policy) << value;
+  }
+}
+
 TEST_F(Settings, WarnOnceHoweverOftenTheyAreRead) {
   Set("NCCL_MAX_CTAS", "many");
   const Output output = RunInChild([] {

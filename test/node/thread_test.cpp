@@ -114,6 +114,18 @@ TEST_F(Helpers, KeepTheExactMaskIfAsked) {
   });
 }
 
+TEST_F(Helpers, FollowTheSettingsOfTheLatestInit) {
+  On({{0, {a_, b_}}}, [&] {
+    PinTo({b_});
+    EXPECT_EQ(CpusOfHelper(), (Cpus{a_, b_}));
+    Set("HSA_OVERRIDE_CPU_AFFINITY_DEBUG", "0");
+    EXPECT_EQ(CpusOfHelper(), (Cpus{a_, b_}));
+    config loaded;
+    config_load(&loaded);
+    EXPECT_EQ(CpusOfHelper(), Cpus{b_});
+  });
+}
+
 // The kernel treats CPUs that do not exist as it does those outside a cpuset.
 TEST_F(Helpers, GetOnlyThoseCpusOfTheNodeThatAreAllowed) {
   On({{0, {a_, AFFINITY_MAX_CPUS - 1}}}, [&] {

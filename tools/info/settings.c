@@ -1,50 +1,15 @@
 // The values that the library would use.
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "core/setting.h"
 #include "facts.h"
 #include "texts.h"
 
-static const void *field_in(const struct config *config, const struct setting *setting) {
-  return (const char *)config + setting->field_offset;
-}
-
-static json_t *describe_choice(const struct setting_choice *choice, int value) {
-  while (choice->name && choice->value != value) choice++;
-  return choice->name ? json_string(choice->name) : json_null();
-}
-
-static json_t *describe_set(const struct setting_choice *choice, int bits) {
-  char names[256] = "";
-  struct text text = TEXT_IN(names);
-  for (; choice->name; choice++) {
-    if (choice->value == 0 || (choice->value & ~bits) != 0) continue;
-    text_append(&text, "%s%s", text.length > 0 ? "," : "", choice->name);
-  }
-  return json_string(names);
-}
-
-// As it would be written in the environment, or null if it is unset.
+// Null if it is unset.
 static json_t *describe_value(const struct config *config, const struct setting *setting) {
-  const void *field = field_in(config, setting);
-  switch (setting->type) {
-    case SETTING_FLAG:
-      return json_sprintf("%d", *(const bool *)field);
-    case SETTING_INTEGER:
-      if (!setting->default_value && *(const int *)field == CONFIG_UNSET) return json_null();
-      return json_sprintf("%d", *(const int *)field);
-    case SETTING_COUNTER:
-      return json_sprintf("%" PRIu64, *(const uint64_t *)field);
-    case SETTING_TEXT:
-      return *(const char *)field ? json_of_text(field) : json_null();
-    case SETTING_CHOICE:
-      return describe_choice(setting->choices, *(const int *)field);
-    case SETTING_SET:
-    case SETTING_PROTOCOLS:
-      return describe_set(setting->choices, *(const int *)field);
-  }
-  return json_null();
+  char value[SETTING_VALUE_BYTES];
+  setting_format(setting, config, value);
+  return value[0] != '\0' ? json_of_text(value) : json_null();
 }
 
 static json_t *describe_setting(const struct config *config, const struct setting *setting) {

@@ -3,6 +3,7 @@
 #define PARTCCL_TEST_CORE_INTERNALS_H
 
 extern "C" {
+#include "api/call_config.h"
 #include "comm/bootstrap/bootstrap.h"
 #include "comm/bootstrap/socket.h"
 #include "comm/bootstrap/unique_id.h"
