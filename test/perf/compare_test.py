@@ -34,6 +34,9 @@ class CommandLine(CompareTest):
             ("--ranks 2,0", "'0' is not a positive number"),
             ("--max-bytes 100", "the sizes start at 1K"),
             ("--setting X", "is not NAME=VALUE"),
+            ("--operations gossip", "'gossip' is not one of all_reduce"),
+            ("--show /no/such/file", "No such file"),
+            (f"--peer-results {COMPARE}", "is not a file that --json wrote"),
             (f"--no-peer --build {self.scratch}", "build first"),
         ):
             with self.subTest(flags):
@@ -44,7 +47,8 @@ class CpuRow(CompareTest):
     FLAGS = f"--build {BUILD} --rows cpu --max-bytes 1K --timeout 60"
 
     def test_beside_mpi(self) -> None:
-        self.assertRegex(self.compare(self.FLAGS).stdout, r"\| cpu \| 2 \| float \| [0-9.]+x \|")
+        text = self.compare(f"{self.FLAGS} --quick").stdout
+        self.assertRegex(text, r"\| cpu \| all_reduce \| 2 \| float \| [0-9.]+x \|")
         in_mpi, not_in_mpi = self.series()
         self.assertEqual(in_mpi["peer_setting"], {"1024": "MPI"})
         self.assertEqual((list(not_in_mpi["ours"]), not_in_mpi["peer"]), (["1024"], {}))
@@ -52,7 +56,7 @@ class CpuRow(CompareTest):
     def test_wrong_results_get_no_time(self) -> None:
         settings = f"--setting LD_PRELOAD={FAULTS} --setting PERF_TEST_FAULT=last-bit"
         done = self.compare(f"{self.FLAGS} --types float {settings}", status=1)
-        self.assertIn("gave wrong results: float at 1024 B", done.stdout)
+        self.assertIn("gave wrong results: all_reduce of float at 1024 B", done.stdout)
         self.assertEqual(self.series()[0]["ours"], {})
 
     def test_another_library_is_noticed(self) -> None:
@@ -72,8 +76,9 @@ class GpuRows(CompareTest):
         (self.scratch / "peer.so").write_text("peer")
 
     def compare_on_gpu(self, flags: str, status: int = 0, **environment: str) -> str:
-        flags += f" --build {self.scratch} --peer {self.scratch}/peer.so"
-        flags += " --ranks 8 --types float --max-bytes 4K"
+        if "--peer-results" not in flags:
+            flags += f" --peer {self.scratch}/peer.so"
+        flags += f" --build {self.scratch} --ranks 8 --types float --max-bytes 4K"
         environment["PATH"] = f"{self.scratch}/bin:{os.environ['PATH']}"
         environment["STAND_IN_LOG"] = str(self.scratch / "mps.log")
         return self.compare(flags, status, **environment).stdout
@@ -81,8 +86,8 @@ class GpuRows(CompareTest):
     def test_the_peer_counts_at_its_best_for_each_size(self) -> None:
         text = self.compare_on_gpu("--rows green,turns")
         self.assertIn("| setting | max | fixed |", text)
-        self.assertIn("| green | 8 | float | 4.00x | 2.00x at 1 K | 50.0% at 4 K |", text)
-        self.assertIn("| turns | 8 | float | 2.00x |", text)
+        self.assertIn("| all_reduce | 8 | float | 4.00x | 2.00x at 1 K | 2.00x | 50% | met |", text)
+        self.assertIn("| turns | all_reduce | 8 | float | 2.00x |", text)
         self.assertIn("| green | 8 | 7.0 / 7.0 | - / - | 3.0 / 3.0 | 32.8 |", text)
         self.assertIn("- green, 8 ranks, default: hung", text)
 
@@ -90,6 +95,38 @@ class GpuRows(CompareTest):
         self.compare_on_gpu("--rows mps-registered,mps-plain")
         self.assertEqual((self.scratch / "mps.log").read_text().split(), ["start", "quit"] * 2)
         self.assertEqual([round(series["mean_speedup"], 6) for series in self.series()], [4, 4])
+
+    def test_the_goal_gives_way_to_the_floor_and_the_worst_comes_first(self) -> None:
+        flags = "--rows green --operations all_reduce,gather,scatter --peer-settings max,fixed"
+        self.assertRegex(
+            self.compare_on_gpu(flags),
+            r"scatter .* MISSED 0.40 \|\n.* gather .* MISSED 0.80 \|\n.* all_reduce .* met \|",
+        )
+        # At 1 KiB half the peer's time is 1 us, and the floor is now 2.5 us.
+        self.assertRegex(self.compare_on_gpu(flags, STAND_IN_LAUNCH="2"), r"gather .* floor \|")
+        gather = self.series()[1]
+        self.assertEqual(gather["floor"], {"1024": 2.5, "4096": 4})
+        self.assertEqual(gather["margins"], {"1024": 1.1, "4096": 1.6})
+
+    def test_a_group_shares_one_launch(self) -> None:
+        self.compare_on_gpu("--rows mps-groups --peer-settings max", STAND_IN_LAUNCH="50")
+        self.assertEqual([series["floor"] for series in self.series()], [{"1024": 1}])
+
+    def test_an_operation_that_hangs_costs_no_other(self) -> None:
+        flags = "--rows mps-registered,mps-plain --operations reduce,gather,scatter"
+        text = self.compare_on_gpu(f"{flags} --peer-settings max", 1, STAND_IN_HANG="gather")
+        self.assertIn("PartCCL: gather: hung", text)
+        self.assertEqual([len(series["ours"]) for series in self.series()], [2, 0, 2] * 2)
+
+    def test_saved_results(self) -> None:
+        text = self.compare_on_gpu("--rows green --operations all --peer-settings max,fixed")
+        saved = (self.scratch / "results.json").rename(self.scratch / "saved.json")
+        self.assertEqual(self.compare(f"--show {saved}").stdout, text)
+        text = self.compare_on_gpu(
+            f"--rows green --operations gather --peer-results {saved} --brief"
+        )
+        self.assertIn("| gather | 8 | float | 2.5 10 / 2 32 |", text)
+        self.assertIn(f"from an earlier run: {saved}", text)
 
     def test_a_launch_that_never_ends_is_stopped(self) -> None:
         flags = "--rows green --peer-settings default --timeout 1"

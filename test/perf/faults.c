@@ -34,6 +34,24 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
   return result;
 }
 
+ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount,
+                           ncclDataType_t datatype, ncclComm_t comm, partcclStream_t stream) {
+  __typeof__(&ncclAllGather) real = dlsym(RTLD_NEXT, "ncclAllGather");
+  const ncclResult_t result = real(sendbuff, recvbuff, sendcount, datatype, comm, stream);
+  const size_t block_bytes = 4 * sendcount;
+  if (fault_is("block")) memcpy(recvbuff, (char *)recvbuff + block_bytes, block_bytes);
+  return result;
+}
+
+ncclResult_t ncclReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                        ncclRedOp_t op, int root, ncclComm_t comm, partcclStream_t stream) {
+  if (fault_is("everywhere")) {
+    return ncclAllReduce(sendbuff, recvbuff, count, datatype, op, comm, stream);
+  }
+  __typeof__(&ncclReduce) real = dlsym(RTLD_NEXT, "ncclReduce");
+  return real(sendbuff, recvbuff, count, datatype, op, root, comm, stream);
+}
+
 ncclResult_t ncclPutSignal(const void *localbuff, size_t count, ncclDataType_t datatype, int peer,
                            ncclWindow_t peerWin, size_t peerWinOffset, int sigIdx, int ctx,
                            unsigned int flags, ncclComm_t comm, partcclStream_t stream) {

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Stands in for the programs that tools/compare starts on a GPU machine, by the name of its link.
 
-Times are SLOWNESS microseconds a KiB. With its defaults the peer hangs.
+Times are SLOWNESS microseconds a KiB. With its defaults the peer hangs, and PartCCL hangs in
+the operation that STAND_IN_HANG names.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import json
 import os
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 SLOWNESS = {
@@ -16,6 +18,7 @@ SLOWNESS = {
     "max": {1024: 2, 4096: 16},
     "fixed": {1024: 4, 4096: 8},
 }
+OWN_SLOWNESS = {"gather": 2.5, "scatter": 5}
 
 
 def mps_control(daemon: Path) -> None:
@@ -30,11 +33,11 @@ def mps_control(daemon: Path) -> None:
 
 def perf(daemon: Path) -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    for flag in ("-J", "-d", "-e", "--buffers"):
+    for flag in ("-J", "-d", "-e", "--buffers", "--operations", "--small-groups"):
         parser.add_argument(flag)
     flags, _ = parser.parse_known_args()
     assert os.environ["NCCL_MULTI_RANK_GPU_ENABLE"] == "1"
-    assert daemon.exists() == ("registered" in flags.buffers)
+    assert daemon.exists() == (flags.buffers != "plain" or bool(flags.small_groups))
 
     library = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0], "libnccl.so.2").resolve()
     who = library.read_text()
@@ -43,23 +46,39 @@ def perf(daemon: Path) -> None:
             time.sleep(float(os.environ.get("STAND_IN_SLEEP", "0")))
             sys.exit(4)
         who = "fixed" if os.environ.get("NCCL_MIN_CTAS") == "16" else "max"
-    rows = [
-        {
-            "buffers": buffers,
-            "type": flags.d,
-            "bytes": size,
-            "out_of_place": {"time_us": slowness * size / 1024, "wrong": 0},
-        }
-        for buffers in flags.buffers.split(",")
-        for size, slowness in SLOWNESS[who].items()
-        if size <= int(flags.e)
-    ]
+    steps = [(size, 1) for size in SLOWNESS[who] if size <= int(flags.e)]
+    if flags.small_groups:
+        steps.append((1024, int(flags.small_groups)))
+    rows: list[dict[str, object]] = []
     document = {
         "library": str(library),
         "ranks": [{"name": "Stand-in"}],
+        "floor": {
+            "copy_rate": 32.768,
+            "empty_launch_us": float(os.environ.get("STAND_IN_LAUNCH", "0")),
+        },
         "rows": rows,
-        "summary": {"copy_rate": 32.768, "init_ms": 7, "rank_bytes_in_use": 3 << 20},
     }
+    for buffers, operation in product(flags.buffers.split(","), flags.operations.split(",")):
+        if who == "ours" and operation == os.environ.get("STAND_IN_HANG"):
+            Path(flags.J).write_text(json.dumps(document))
+            sys.exit(4)
+        for size, calls in steps:
+            time_us = SLOWNESS[who][size] * size / 1024
+            if who == "ours":
+                time_us *= OWN_SLOWNESS.get(operation, 1)
+            rows.append(
+                {
+                    "operation": operation,
+                    "buffers": buffers,
+                    "type": flags.d,
+                    "size": size,
+                    "calls_per_group": calls,
+                    "least_bytes": 16 * size,
+                    "out_of_place": {"time_us": time_us, "wrong": 0},
+                }
+            )
+    document["summary"] = {"init_ms": 7, "rank_bytes_in_use": 3 << 20}
     Path(flags.J).write_text(json.dumps(document))
 
 

@@ -87,6 +87,9 @@ struct client {
   bool (*copy)(void *to, const void *from, size_t bytes, client_stream stream);
   bool (*fill)(void *to, unsigned char value, size_t bytes, client_stream stream);
 
+  // One thread that does nothing. NULL on HIP and the CPU. A context's first launch loads it.
+  bool (*launch_empty_kernel)(client_stream stream);
+
   bool (*event_create)(struct client_event **event);
   bool (*event_destroy)(struct client_event *event);
   bool (*event_record)(struct client_event *event, client_stream stream);

@@ -1,4 +1,5 @@
 // The client on the CUDA driver API. Partitions, events and graphs are the driver's own handles.
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -213,6 +214,27 @@ static bool fill(void *to, unsigned char value, size_t bytes, client_stream stre
   return bytes == 0 || CU(cuMemsetD8Async, (uintptr_t)to, value, bytes, stream);
 }
 
+// It serves every context, and stays until the process ends.
+static CUkernel empty_kernel;
+static CUresult empty_kernel_result;
+
+static void load_empty_kernel(void) {
+  static const char ptx[] =
+      ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty() { ret; }\n";
+  CUlibrary library;
+  empty_kernel_result =
+      client_cuda_driver.cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0);
+  if (empty_kernel_result != CUDA_SUCCESS) return;
+  empty_kernel_result = client_cuda_driver.cuLibraryGetKernel(&empty_kernel, library, "empty");
+}
+
+static bool launch_empty_kernel(client_stream stream) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load_empty_kernel);
+  return client_cuda_succeeded(empty_kernel_result, "loading the empty kernel") &&
+         CU(cuLaunchKernel, (CUfunction)empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
+}
+
 static bool event_create(struct client_event **event) {
   CUevent made;
   if (!CU(cuEventCreate, &made, CU_EVENT_DEFAULT)) return false;
@@ -295,6 +317,7 @@ const struct client client_cuda = {
     .release = release,
     .copy = copy,
     .fill = fill,
+    .launch_empty_kernel = launch_empty_kernel,
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,

@@ -33,6 +33,9 @@
   X(cuGreenCtxCreate)              \
   X(cuGreenCtxDestroy)             \
   X(cuGreenCtxStreamCreate)        \
+  X(cuLaunchKernel)                \
+  X(cuLibraryGetKernel)            \
+  X(cuLibraryLoadData)             \
   X(cuMemAddressFree)              \
   X(cuMemAddressReserve)           \
   X(cuMemAlloc)                    \

@@ -10,25 +10,32 @@ from pathlib import Path
 
 from . import report
 from .arguments import parse_arguments
-from .matrix import TYPES_NOT_IN_MPI, Job, Placement, peer_environment, plan_jobs
+from .matrix import OPERATIONS_NOT_IN_MPI, TYPES_NOT_IN_MPI, Job, Placement, peer_environment
 from .mps import MpsDaemon
 from .results import Comparison, Run, is_sound
 from .runner import Contender, Runner
+from .saved import as_json
 
 
-def _run(runner: Runner, job: Job, contender: Contender) -> Run:
+def _run(runner: Runner, job: Job, contender: Contender, brief: bool) -> Run:
     run = runner.run(job, contender)
-    print(report.progress(job, run), file=sys.stderr, flush=True)
+    print(report.progress(job, run, brief), file=sys.stderr, flush=True)
     return run
 
 
 def _run_peers(runner: Runner, job: Job, arguments: argparse.Namespace) -> Iterator[Run]:
     if job.placement is not Placement.CPU:
         for setting in arguments.peer_settings:
-            environment = peer_environment(setting, job.ranks)
-            yield _run(runner, job, Contender(setting, arguments.peer, environment))
-    elif types := tuple(name for name in job.types if name not in TYPES_NOT_IN_MPI):
-        yield _run(runner, dataclasses.replace(job, types=types), Contender("MPI", None))
+            contender = Contender(setting, arguments.peer, peer_environment(setting, job.ranks))
+            yield _run(runner, job, contender, arguments.brief)
+        return
+    job = dataclasses.replace(
+        job,
+        operations=tuple(name for name in job.operations if name not in OPERATIONS_NOT_IN_MPI),
+        types=tuple(name for name in job.types if name not in TYPES_NOT_IN_MPI),
+    )
+    if job.operations and job.types:
+        yield _run(runner, job, Contender("MPI", None), arguments.brief)
 
 
 def _compare(runner: Runner, job: Job, arguments: argparse.Namespace) -> Comparison:
@@ -36,10 +43,10 @@ def _compare(runner: Runner, job: Job, arguments: argparse.Namespace) -> Compari
         "PartCCL",
         arguments.library,
         dict(arguments.setting),
-        measures_copy_rate=job.placement is not Placement.TURNS,
+        measures_floor=job.placement is not Placement.TURNS,
     )
-    ours = _run(runner, job, contender)
-    skips_peers = arguments.no_peer or not ours.microseconds
+    ours = _run(runner, job, contender, arguments.brief)
+    skips_peers = arguments.no_peer or arguments.peer_results or not ours.microseconds
     return Comparison(job, ours, [] if skips_peers else list(_run_peers(runner, job, arguments)))
 
 
@@ -47,12 +54,15 @@ def _compare_all(arguments: argparse.Namespace, comparisons: list[Comparison]) -
     with tempfile.TemporaryDirectory(prefix="compare-", ignore_cleanup_errors=True) as scratch:
         mps = MpsDaemon(Path(scratch))
         runner = Runner(
-            arguments.program, Path(scratch), mps, arguments.timeout, arguments.one_thread
+            arguments.program,
+            Path(scratch),
+            mps,
+            arguments.timeout,
+            arguments.one_thread,
+            arguments.quick,
         )
         for placement in Placement:
-            jobs = plan_jobs(
-                placement, arguments.rows, arguments.ranks, arguments.types, arguments.max_bytes
-            )
+            jobs = arguments.matrix.jobs(placement)
             try:
                 comparisons.extend(_compare(runner, job, arguments) for job in jobs)
             finally:
@@ -65,11 +75,16 @@ def main() -> int:
     comparisons: list[Comparison] = []
     was_interrupted = False
     try:
-        _compare_all(arguments, comparisons)
+        if arguments.show:
+            comparisons.extend(arguments.show.comparisons)
+        else:
+            _compare_all(arguments, comparisons)
     except KeyboardInterrupt:
         was_interrupted = True
         print("compare: interrupted; the tables hold what was finished", file=sys.stderr)
-    print(report.markdown(comparisons))
+    if arguments.peer_results:
+        comparisons = [arguments.peer_results.beside(c.job, c.ours) for c in comparisons]
+    print(report.markdown(comparisons, arguments.brief))
     if arguments.json:
-        arguments.json.write_text(report.as_json(comparisons))
+        arguments.json.write_text(as_json(comparisons))
     return 0 if all(map(is_sound, comparisons)) and not was_interrupted else 1

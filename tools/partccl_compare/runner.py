@@ -1,5 +1,6 @@
-"""Launches all_reduce_perf with a chosen library, under a time limit, and reads its results."""
+"""Launches the perf test with a chosen library, under a time limit, and reads its results."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -10,16 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .matrix import SIZE_FACTOR, TIMING_FLAGS, Job, Placement
+from .matrix import GROUP_CALLS, KIB, SIZE_FACTOR, Job, Placement, Point, timing_flags
 from .mps import MpsDaemon, MpsError
-from .results import Point, Run
+from .results import Run
 
-_BATCHES = 5
 _LOG_LINES_SHOWN = 12
 _SECONDS_TO_END = 5
-# The limit of a whole launch, over that of a step. It ends those that hang while starting.
+# A launch's limit for each operation, over that of a step. It ends those that hang while starting.
 _STEPS_IN_A_LAUNCH = 6
 _STATUS_AFTER_TIMEOUT = 4
+_WRONG_POINTS_SHOWN = 6
 
 # All ranks are on this host. The caller's environment wins.
 _DEFAULT_ENVIRONMENT = {
@@ -37,7 +38,15 @@ class Contender:
     label: str
     library: Path | None  # None for MPI's own operation
     environment: Mapping[str, str] = field(default_factory=dict)
-    measures_copy_rate: bool = False
+    measures_floor: bool = False
+
+
+@dataclass
+class _Outcome:
+    """Of one launch."""
+
+    failure: str | None = None
+    reached: set[Point] = field(default_factory=set)  # with right results or wrong
 
 
 @dataclass(frozen=True)
@@ -47,36 +56,61 @@ class Runner:
     mps: MpsDaemon
     step_seconds: int
     one_thread: bool
+    quick: bool
 
     def run(self, job: Job, contender: Contender) -> Run:
-        directory = Path(tempfile.mkdtemp(prefix="run", dir=self.scratch))
-        output, log = directory / "results.json", directory / "log"
+        """Starts again without an operation that ends a launch, if the launch got anywhere."""
         run = Run(contender.label)
+        failures = []
         start = time.monotonic()
-        try:
-            environment = self._environment(job, contender, directory)
-            run.failure = self._execute(self._command(job, contender, output), environment, log)
-        except (MpsError, OSError) as error:
-            run.failure = f"did not start: {error}"
+        while job.operations:
+            times_before = len(run.microseconds)
+            outcome = self._launch(job, contender, run)
+            unfinished = _unfinished_operations(job, outcome.reached)
+            if outcome.failure:
+                culprit = f"{unfinished[0]}: " if unfinished and outcome.reached else ""
+                failures.append(culprit + outcome.failure)
+                # Clients that die with kernels running can leave their server unusable.
+                self.mps.stop()
+            elif unfinished:
+                failures.append(f"skipped {', '.join(unfinished)}")
+            if not outcome.failure or len(run.microseconds) == times_before:
+                break
+            job = dataclasses.replace(job, operations=unfinished[1:])
+        run.failure = "\n".join(failures) or None
         run.seconds = time.monotonic() - start
-        _read_results(output, contender, run)
-        if run.failure:
-            # Clients that die with kernels running can leave their server unusable.
-            self.mps.stop()
         return run
 
+    def _launch(self, job: Job, contender: Contender, run: Run) -> _Outcome:
+        directory = Path(tempfile.mkdtemp(prefix="run", dir=self.scratch))
+        output, log = directory / "results.json", directory / "log"
+        outcome = _Outcome()
+        try:
+            environment = self._environment(job, contender, directory)
+            command = self._command(job, contender, output)
+            outcome.failure = self._execute(job, command, environment, log)
+        except (MpsError, OSError) as error:
+            outcome.failure = f"did not start: {error}"
+        _read_results(output, contender, run, outcome)
+        return outcome
+
     def _command(self, job: Job, contender: Contender, output: Path) -> list[str]:
-        command = [*_launcher(job), str(self.program), *TIMING_FLAGS[job.placement]]
-        command += ["-b", str(job.sizes[0]), "-e", str(job.sizes[-1]), "-f", str(SIZE_FACTOR)]
-        command += ["-d", ",".join(job.types), "--out-of-place-only", "--batches", str(_BATCHES)]
-        command += ["--buffers", ",".join(row.buffers for row in job.rows)]
+        largest = max(job.sizes(row)[-1] for row in job.rows)
+        command = [*_launcher(job), str(self.program), *timing_flags(job.placement, self.quick)]
+        command += ["--operations", ",".join(job.operations), "-d", ",".join(job.types)]
+        command += ["-b", str(KIB), "-e", str(largest), "-f", str(SIZE_FACTOR)]
+        command += ["--buffers", ",".join(_buffer_kinds(job)), "--out-of-place-only"]
         command += ["-T", str(self.step_seconds), "-J", str(output)]
+        if any(row.calls_per_group > 1 for row in job.rows):
+            command += ["--small-groups", str(GROUP_CALLS)]
         if job.placement is Placement.GREEN:
             command += ["--green", "-p", "1", "-g" if self.one_thread else "-t", str(job.ranks)]
         if contender.library is None:
             command.append("--mpi")
-        if contender.measures_copy_rate:
+        if contender.measures_floor:
             command.append("--copy-rate")
+            if job.placement is not Placement.CPU:
+                command.append("--empty-launch")
         return command
 
     def _environment(self, job: Job, contender: Contender, directory: Path) -> dict[str, str]:
@@ -98,9 +132,11 @@ class Runner:
             environment["LD_LIBRARY_PATH"] = ":".join(str(path) for path in search if path)
         return {**environment, **contender.environment}
 
-    def _execute(self, command: list[str], environment: Mapping[str, str], log: Path) -> str | None:
+    def _execute(
+        self, job: Job, command: list[str], environment: Mapping[str, str], log: Path
+    ) -> str | None:
         """Returns what went wrong, if anything."""
-        limit = self.step_seconds * _STEPS_IN_A_LAUNCH
+        limit = self.step_seconds * _STEPS_IN_A_LAUNCH * len(job.operations)
         with log.open("w") as output:
             process = subprocess.Popen(
                 command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
@@ -116,6 +152,24 @@ class Runner:
         if status == _STATUS_AFTER_TIMEOUT:
             return f"hung for {self.step_seconds} s{_last_messages(log)}"
         return f"failed with status {status}{_last_messages(log)}"
+
+
+def _buffer_kinds(job: Job) -> list[str]:
+    return list(dict.fromkeys(row.buffers for row in job.rows))
+
+
+def _unfinished_operations(job: Job, reached: set[Point]) -> tuple[str, ...]:
+    """In the order in which the program would have gone on."""
+    largest = max(job.sizes(row)[-1] for row in job.rows)
+    calls = max(row.calls_per_group for row in job.rows)
+    size = KIB if calls > 1 else largest
+    unfinished = (
+        operation
+        for buffers in _buffer_kinds(job)
+        for operation in job.operations
+        if Point(operation, buffers, job.types[-1], size, calls) not in reached
+    )
+    return tuple(dict.fromkeys(unfinished))
 
 
 def _launcher(job: Job) -> list[str]:
@@ -143,24 +197,30 @@ def _last_messages(log: Path) -> str:
     return "".join(f"\n    {line}" for line in list(messages)[-_LOG_LINES_SHOWN:])
 
 
-def _read_results(output: Path, contender: Contender, run: Run) -> None:
+def _read_results(output: Path, contender: Contender, run: Run, outcome: _Outcome) -> None:
     try:
         document: dict[str, Any] = json.loads(output.read_text(encoding="utf-8"))
     except (OSError, ValueError) as error:
-        run.failure = run.failure or f"left no results: {error}"
+        outcome.failure = outcome.failure or f"left no results: {error}"
         return
     if contender.library and Path(document["library"]) != contender.library:
-        run.failure = f"loaded {document['library']} instead of {contender.library}"
+        outcome.failure = f"loaded {document['library']} instead of {contender.library}"
         return
     run.device = document["ranks"][0]["name"]
     wrong = []
     for row in document["rows"]:
+        point = Point(*(row[name] for name in Point._fields))
+        outcome.reached.add(point)
         measured = row["out_of_place"]
         if measured["wrong"]:
-            wrong.append(f"{row['type']} at {row['bytes']} B")
+            wrong.append(f"{point.operation} of {point.type} at {point.size} B")
         elif measured["time_us"] > 0:
-            run.microseconds[Point(row["buffers"], row["type"], row["bytes"])] = measured["time_us"]
+            run.microseconds[point] = measured["time_us"]
+            run.least_bytes[point] = row["least_bytes"]
     if wrong:
-        run.failure = f"gave wrong results: {', '.join(wrong)}"
-    summary = document.get("summary", {})
-    run.summary = {name: value for name, value in summary.items() if value is not None}
+        more = len(wrong) - _WRONG_POINTS_SHOWN
+        shown = ", ".join(wrong[:_WRONG_POINTS_SHOWN]) + (f", and {more} more" if more > 0 else "")
+        cut_short = "" if "summary" in document else f"{outcome.failure}\n"
+        outcome.failure = f"{cut_short}gave wrong results: {shown}"
+    figures = document["floor"] | document.get("summary", {})
+    run.summary |= {name: value for name, value in figures.items() if value is not None}

@@ -2,11 +2,13 @@
 
 #include "elements.h"
 #include "fatal.h"
+#include "operations.h"
 
 static void allocate(const struct job *job, const struct rank *rank, enum buffer_kind kind,
                      struct rank_buffer *buffer) {
   const struct options *options = job->options;
-  size_t bytes = options->max_bytes + ((size_t)options->misalignment * MAX_ELEMENT_BYTES);
+  size_t bytes =
+      options_buffer_bytes(options) + ((size_t)options->misalignment * MAX_ELEMENT_BYTES);
   if (bytes == 0) bytes = 1;
   *buffer = (struct rank_buffer){0};
   rank_select(job, rank);
@@ -37,10 +39,18 @@ static void register_windows(const struct worker *worker) {
   NCCL(ncclGroupEnd);
 }
 
+static bool needs_bias(const struct options *options) {
+  for (int i = 0; i < options->operations.count; i++) {
+    if (operations[options->operations.values[i]].operators == SUM_WITH_BIAS) return true;
+  }
+  return false;
+}
+
 void buffers_allocate(const struct worker *worker, enum buffer_kind kind) {
   for (struct rank *rank = worker->first; rank < worker->end; rank++) {
     allocate(worker->job, rank, kind, &rank->send);
     allocate(worker->job, rank, kind, &rank->receive);
+    if (needs_bias(worker->job->options)) allocate(worker->job, rank, kind, &rank->bias);
   }
   if (worker->first->comm && worker->job->options->register_buffers == REGISTER_WINDOWS) {
     register_windows(worker);
@@ -67,12 +77,14 @@ void buffers_release(const struct worker *worker, enum buffer_kind kind) {
     rank_select(worker->job, rank);
     deregister(rank, &rank->send);
     deregister(rank, &rank->receive);
+    deregister(rank, &rank->bias);
   }
   team_meet(worker->thread);
   for (const struct rank *rank = worker->first; rank < worker->end; rank++) {
     rank_select(worker->job, rank);
     release(worker->job, kind, &rank->send);
     release(worker->job, kind, &rank->receive);
+    if (rank->bias.memory.data) release(worker->job, kind, &rank->bias);
   }
   team_meet(worker->thread);
 }

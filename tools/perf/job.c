@@ -23,6 +23,9 @@ static const struct client *open_client(const struct job *job) {
   if (job->options->graph_launches && !client->capture_begin) {
     fatal(EXIT_USAGE, "-G and --graph-max-bytes: the %s back end has no graphs", client->name);
   }
+  if (job->options->empty_launch && !client->launch_empty_kernel) {
+    fatal(EXIT_USAGE, "--empty-launch: the %s back end has no such kernel", client->name);
+  }
   return client;
 }
 

@@ -25,6 +25,7 @@ struct rank {
   ncclRedOp_t op;
   struct rank_buffer send;
   struct rank_buffer receive;
+  struct rank_buffer bias;  // only if an operation takes one
 };
 
 struct rank_place {

@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collective.h"
 #include "fatal.h"
 
 // The length of the well-formed UTF-8 sequence of several bytes at `text`, or 0.
@@ -94,18 +93,22 @@ static void end_for_now(const struct json_file *file) {
       file, fflush(file->stream) == 0 && fseek(file->stream, -(long)strlen(ending), SEEK_CUR) == 0);
 }
 
-struct json_file json_open(const struct job *job, const struct library *library) {
+struct json_file json_open(const struct job *job, const struct library *library,
+                           const struct floor *floor) {
   struct json_file file = {.stream = fopen(job->options->json_path, "we"), .options = job->options};
   struct stat status = {0};
   require_written(&file, file.stream && fstat(fileno(file.stream), &status) == 0);
   file.is_regular = S_ISREG(status.st_mode);
-  write_string(file.stream, "{\"operation\": ", collective.name);
+  write_string(file.stream,
+               "{\"operation\": ", operation_names[job->options->operations.values[0]]);
   write_string(file.stream, ", \"backend\": ", job->client->name);
   write_string(file.stream, ",\n \"library\": ", library->path);
   write_number(file.stream, ", \"version\": ", library->version ? (double)library->version : NAN);
   write_invocation(file.stream, job->options->command);
   write_ranks(file.stream, job);
-  fputs(",\n \"rows\": [", file.stream);
+  write_number(file.stream, ",\n \"floor\": {\"copy_rate\": ", 1e-9 * floor->copy_bytes_per_second);
+  write_number(file.stream, ", \"empty_launch_us\": ", 1e6 * floor->empty_launch_seconds);
+  fputs("},\n \"rows\": [", file.stream);
   end_for_now(&file);
   return file;
 }
@@ -119,17 +122,21 @@ static void write_measurement(const struct json_file *file, const char *name,
   write_number(stream, ", \"host_time_us\": ", 1e6 * measurement->timing.host_seconds);
   write_number(stream, ", \"algbw\": ", measurement->algorithm_gb_per_second);
   write_number(stream, ", \"busbw\": ", measurement->bus_gb_per_second);
-  write_number(stream, ", \"wrong\": ", file->options->checks ? (double)measurement->wrong : NAN);
+  write_number(stream,
+               ", \"wrong\": ", measurement->was_checked ? (double)measurement->wrong : NAN);
   fputs("}", stream);
 }
 
 void json_add_row(struct json_file *file, const struct row *row) {
+  const struct shape *shape = &row->shape;
   fprintf(file->stream,
-          "%s\n  {\"bytes\": %zu, \"count\": %zu, \"type\": \"%s\", \"op\": \"%s\", "
-          "\"buffers\": \"%s\", \"graph\": %s",
-          file->has_rows ? "," : "", row->count * type_bytes(row->type), row->count,
-          type_names[row->type], reduction_names[row->reduction],
-          buffer_kind_names[row->buffer_kind], row->in_graph ? "true" : "false");
+          "%s\n  {\"operation\": \"%s\", \"size\": %zu, \"bytes\": %zu, \"count\": %zu, "
+          "\"least_bytes\": %.0f,\n   \"type\": \"%s\", \"op\": \"%s\", \"root\": %d, "
+          "\"buffers\": \"%s\", \"calls_per_group\": %d, \"graph\": %s",
+          file->has_rows ? "," : "", operation_names[shape->operation], row->requested_bytes,
+          shape_bytes(shape), shape->count, shape_least_bytes(shape), type_names[shape->type],
+          row_reduction_name(row), shape->root, buffer_kind_names[row->buffer_kind],
+          row->calls_per_group, row->in_graph ? "true" : "false");
   write_measurement(file, "out_of_place", &row->measurements[OUT_OF_PLACE]);
   write_measurement(file, "in_place", &row->measurements[IN_PLACE]);
   fputs("}", file->stream);
@@ -141,7 +148,7 @@ void json_close(struct json_file *file, const struct summary *summary) {
   FILE *stream = file->stream;
   fprintf(stream, "],\n \"summary\": {\"wrong\": %zu", summary->wrong);
   write_number(stream, ", \"mean_busbw\": ", summary->mean_bus_gb_per_second);
-  write_number(stream, ", \"copy_rate\": ", 1e-9 * summary->copy_bytes_per_second);
+  write_number(stream, ", \"copy_rate\": ", 1e-9 * summary->floor.copy_bytes_per_second);
   write_number(stream, ",\n  \"init_ms\": ", 1e3 * summary->init_seconds);
   write_number(stream, ", \"first_call_ms\": ", 1e3 * summary->first_call_seconds);
   write_number(stream, ",\n  \"rank_bytes_at_init\": ", summary->rank_bytes_at_init);

@@ -14,7 +14,8 @@ struct json_file {
   bool has_rows;
 };
 
-struct json_file json_open(const struct job *job, const struct library *library);
+struct json_file json_open(const struct job *job, const struct library *library,
+                           const struct floor *floor);
 void json_add_row(struct json_file *file, const struct row *row);
 void json_close(struct json_file *file, const struct summary *summary);
 

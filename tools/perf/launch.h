@@ -2,20 +2,25 @@
 #ifndef PARTCCL_TOOLS_PERF_LAUNCH_H
 #define PARTCCL_TOOLS_PERF_LAUNCH_H
 
+#include "shape.h"
 #include "streams.h"
 
 struct trial {
-  ncclDataType_t type;
-  size_t count;
+  struct shape shape;
+  bool is_empty_launch;  // instead of any call
   bool in_place;
   bool in_graph;
   int calls_per_group;
 };
 
-unsigned char *trial_input(const struct job *job, const struct trial *trial,
-                           const struct rank *rank);
-unsigned char *trial_output(const struct job *job, const struct trial *trial,
-                            const struct rank *rank);
+// A group's calls take turns on this many slots of shape_bytes, which lie in a row in each buffer.
+int trial_slots(const struct job *job, const struct trial *trial);
+unsigned char *trial_first_slot(const struct job *job, const struct trial *trial,
+                                const struct rank_buffer *buffer);
+
+// Where in a slot a rank's input and output start, in elements.
+size_t trial_input_start(const struct trial *trial, int rank);
+size_t trial_output_start(const struct trial *trial, int rank);
 
 // Every worker makes the same sequence of the calls below.
 

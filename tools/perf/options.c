@@ -8,6 +8,7 @@
 
 #include "elements.h"
 #include "fatal.h"
+#include "operations.h"
 
 const char *const buffer_kind_names[] = {"plain", "nccl", "registered", NULL};
 
@@ -24,13 +25,21 @@ struct flag {
   const char *const *names;
 };
 
-enum { MANY = 1000000000, MAX_RANKS = 1024, FIRST_LONG_CODE = 256, HELP_COLUMN = 30 };
+enum {
+  MANY = 1000000000,
+  MAX_RANKS = 1024,
+  FIRST_LONG_CODE = 256,
+  HELP_COLUMN = 30,
+  HELP_WIDTH = 100
+};
 static const double largest_size = 0x1p48;
 
 #define AT(member) .offset = offsetof(struct options, member)
 #define RANGE(least, most) .minimum = (least), .maximum = (most)
 
 static const struct flag flags[] = {
+    {0, NAMES, "operations", "run in turn on one communicator (the one in the program's name)",
+     AT(operations), .names = operation_names},
     {'b', SIZE, "minbytes", "the first size (32M)", AT(min_bytes)},
     {'e', SIZE, "maxbytes", "the last size (32M)", AT(max_bytes)},
     {'i', SIZE, "stepbytes", "what is added to reach the next size (1M)", AT(step_bytes)},
@@ -38,8 +47,8 @@ static const struct flag flags[] = {
      RANGE(1, 32768)},
     {'d', NAMES, "datatype", "the element types (float)", AT(types), .names = type_names},
     {'o', NAMES, "op", "the operators (sum)", AT(reductions), .names = reduction_names},
-    {'r', NUMBER, "root", "has no effect on an operation without a root", AT(root),
-     RANGE(-1, MANY)},
+    {'r', NUMBER, "root", "the root, where there is one; -1 or `all`: each rank in turn (0)",
+     AT(root), RANGE(EVERY_ROOT, MANY)},
     {'N', NUMBER, "run_cycles", "sweeps over the sizes; 0 never ends (1)", AT(cycles),
      RANGE(0, MANY)},
     {0, SWITCH, "out-of-place-only", "leaves out the calls in place", AT(out_of_place_only)},
@@ -66,6 +75,8 @@ static const struct flag flags[] = {
     {'n', NUMBER, "iters", "iterations in a timed batch (20)", AT(iterations), RANGE(1, MANY)},
     {'m', NUMBER, "agg_iters", "calls in an iteration, as one group (1)", AT(calls_per_group),
      RANGE(1, MANY)},
+    {0, NUMBER, "small-groups", "adds a row for groups of N calls of the first size (none)",
+     AT(small_group_calls), RANGE(2, 10000)},
     {'w', NUMBER, "warmup_iters", "untimed iterations at each size (1)", AT(warm_up_iterations),
      RANGE(0, MANY)},
     {0, NUMBER, "batches", "reports the median of N batches, and implies -a 3 (1)", AT(batches),
@@ -91,6 +102,8 @@ static const struct flag flags[] = {
      AT(report_memory), RANGE(0, 1)},
     {0, SWITCH, "copy-rate", "also measures the device's copy rate, read plus written",
      AT(copy_rate)},
+    {0, SWITCH, "empty-launch", "also times a kernel that does nothing, on all ranks (CUDA only)",
+     AT(empty_launch)},
     {'J', PATH, "output_file", "also writes the results there, as JSON", AT(json_path)},
     {'h', HELP, "help", .help = "prints this text"},
 
@@ -138,8 +151,11 @@ static void print_flag(const struct flag *flag) {
   width += printf("--%s%s", flag->name, values[flag->kind]);
   printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
   if (!flag->names) return;
-  printf("%*s ", HELP_COLUMN, "");
-  for (const char *const *name = flag->names; *name; name++) printf(" %s", *name);
+  width = printf("%*s ", HELP_COLUMN, "");
+  for (const char *const *name = flag->names; *name; name++) {
+    if (width + (int)strlen(*name) >= HELP_WIDTH) width = printf("\n%*s ", HELP_COLUMN, "");
+    width += printf(" %s", *name);
+  }
   printf("\n");
 }
 
@@ -169,6 +185,7 @@ _Noreturn static void print_help(const struct usage *usage) {
 }
 
 static int parse_number(const struct flag *flag, const char *text) {
+  if (flag->minimum == EVERY_ROOT && strcmp(text, "all") == 0) return EVERY_ROOT;
   char *end;
   const long number = strtol(text, &end, 0);
   if (end == text || *end || number < flag->minimum || number > flag->maximum) {
@@ -320,6 +337,11 @@ struct options options_parse(const struct usage *usage, int argc, char **argv) {
   }
   check(&options);
   return options;
+}
+
+size_t options_buffer_bytes(const struct options *options) {
+  const size_t small_group = (size_t)options->small_group_calls * options->min_bytes;
+  return small_group > options->max_bytes ? small_group : options->max_bytes;
 }
 
 size_t options_next_size(const struct options *options, size_t bytes) {

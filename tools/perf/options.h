@@ -13,7 +13,7 @@ enum average { AVERAGE_RANK_0, AVERAGE_MEAN, AVERAGE_FASTEST, AVERAGE_SLOWEST };
 enum registration { REGISTER_NONE, REGISTER_BUFFERS, REGISTER_WINDOWS };
 enum blocking { BLOCKING_OFF, BLOCKING_MEET, BLOCKING_WAIT, BLOCKING_MEET_AFTER_GROUP };
 
-enum { OPTION_UNSET = -1, MAX_CHOICES = 16 };
+enum { OPTION_UNSET = -1, EVERY_ROOT = -1, MAX_CHOICES = 16 };
 
 // Indices into a list of names, in the order given.
 struct choices {
@@ -24,13 +24,14 @@ struct choices {
 struct options {
   char **command;  // ended by NULL
 
+  struct choices operations;  // empty unless the flag is given
   size_t min_bytes;
   size_t max_bytes;
   size_t step_bytes;
   int step_factor;
   struct choices types;
   struct choices reductions;
-  int root;
+  int root;  // or EVERY_ROOT
   int cycles;
   bool out_of_place_only;
 
@@ -48,6 +49,7 @@ struct options {
 
   int iterations;
   int calls_per_group;
+  int small_group_calls;
   int warm_up_iterations;
   int batches;
   int max_batch_ms;
@@ -61,6 +63,7 @@ struct options {
   int report_host_time;
   int report_memory;
   bool copy_rate;
+  bool empty_launch;
   const char *json_path;
 };
 
@@ -72,6 +75,7 @@ struct usage {
 // Ends the program after --help, or if the command line is not valid.
 struct options options_parse(const struct usage *usage, int argc, char **argv);
 
+size_t options_buffer_bytes(const struct options *options);
 size_t options_next_size(const struct options *options, size_t bytes);
 
 #endif

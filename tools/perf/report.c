@@ -14,13 +14,13 @@ static char *file_that_defines(const char *symbol) {
   return path;
 }
 
-struct report report_begin(const struct job *job) {
+struct report report_begin(const struct job *job, const struct floor *floor) {
   const struct options *options = job->options;
   struct library library = {.path =
                                 file_that_defines(options->mpi ? "MPI_Init" : "ncclGetVersion")};
   if (!options->mpi) NCCL(ncclGetVersion, &library.version);
   struct report report = {.options = options};
-  if (options->json_path) report.json = json_open(job, &library);
+  if (options->json_path) report.json = json_open(job, &library, floor);
   table_print_run(job, &library);
   free(library.path);
   return report;

@@ -11,7 +11,7 @@ struct report {
   size_t measurement_count;
 };
 
-struct report report_begin(const struct job *job);
+struct report report_begin(const struct job *job, const struct floor *floor);
 void report_row(struct report *report, const struct row *row);
 // Adds the mean bus bandwidth to the summary.
 void report_end(struct report *report, struct summary summary);

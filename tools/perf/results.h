@@ -14,6 +14,7 @@ struct library {
 
 struct measurement {
   bool was_made;
+  bool was_checked;
   struct timing timing;
   double algorithm_gb_per_second;
   double bus_gb_per_second;
@@ -22,16 +23,27 @@ struct measurement {
 
 struct row {
   enum buffer_kind buffer_kind;
-  ncclDataType_t type;
+  struct shape shape;
   enum reduction reduction;
-  size_t count;
+  size_t requested_bytes;
+  int calls_per_group;
   bool in_graph;
   struct measurement measurements[PLACEMENTS];
 };
 
-// A figure that was not measured is NAN.
-struct summary {
+static inline const char *row_reduction_name(const struct row *row) {
+  const bool reduces = operations[row->shape.operation].operators != NO_OPERATOR;
+  return reduces ? reduction_names[row->reduction] : "none";
+}
+
+// In these two, a figure that was not measured is NAN.
+struct floor {
   double copy_bytes_per_second;
+  double empty_launch_seconds;
+};
+
+struct summary {
+  struct floor floor;
   double init_seconds;
   double first_call_seconds;
   double rank_bytes_at_init;

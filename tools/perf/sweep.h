@@ -1,4 +1,5 @@
-// One worker's part in a run: init, then every kind of buffer, type, operator and size.
+// One worker's part in a run: init, then every kind of buffer, operation, type, operator, root and
+// size.
 #ifndef PARTCCL_TOOLS_PERF_SWEEP_H
 #define PARTCCL_TOOLS_PERF_SWEEP_H
 

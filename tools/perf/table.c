@@ -1,15 +1,14 @@
 #include "table.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
-
-#include "collective.h"
 
 void table_print_run(const struct job *job, const struct library *library) {
   static const char *const averages[] = {"rank 0", "mean of the ranks", "fastest rank",
                                          "slowest rank"};
   const struct options *options = job->options;
-  printf("# %s_perf on the %s back end, with %s", collective.name, job->client->name,
+  printf("# %s on the %s back end, with %s", program_invocation_short_name, job->client->name,
          library->path);
   if (library->version) printf(" (version %d)", library->version);
   printf("\n# Ranks: %d; processes: %d; threads a process: %d\n", job->rank_count,
@@ -25,8 +24,18 @@ void table_print_run(const struct job *job, const struct library *library) {
   }
 }
 
-void table_print_headings(const struct options *options, enum buffer_kind buffer_kind) {
-  printf("#\n# Buffers: %s%s\n", buffer_kind_names[buffer_kind],
+void table_print_skipped(enum operation_id operation, const char *reason) {
+  printf("# Skipped %s: %s\n", operation_names[operation], reason);
+}
+
+void table_print_small_groups(int calls) {
+  printf("# In groups of %d:\n", calls);
+}
+
+void table_print_headings(const struct options *options, enum operation_id operation,
+                          enum buffer_kind buffer_kind) {
+  printf("#\n# Operation: %s\n# Buffers: %s%s\n", operation_names[operation],
+         buffer_kind_names[buffer_kind],
          options->register_buffers && buffer_kind != BUFFERS_REGISTERED ? ", registered" : "");
   printf("#%51s%26s%34s\n", "", "out-of-place", "in-place");
   printf("#%11s%14s%10s%8s%8s", "size", "count", "type", "redop", "root");
@@ -48,7 +57,7 @@ static void print_measurement(const struct options *options,
   printf(" %9.2f %8.2f %8.2f",
          1e6 * (options->report_host_time ? timing->host_seconds : timing->call_seconds),
          measurement->algorithm_gb_per_second, measurement->bus_gb_per_second);
-  if (options->checks) {
+  if (measurement->was_checked) {
     printf(" %7zu", measurement->wrong);
   } else {
     printf("%8s", "N/A");
@@ -56,8 +65,8 @@ static void print_measurement(const struct options *options,
 }
 
 void table_print_row(const struct options *options, const struct row *row) {
-  printf("%12zu %13zu%10s%8s%8d", row->count * type_bytes(row->type), row->count,
-         type_names[row->type], reduction_names[row->reduction], -1);
+  printf("%12zu %13zu%10s%8s%8d", shape_bytes(&row->shape), row->shape.count,
+         type_names[row->shape.type], row_reduction_name(row), row->shape.root);
   for (int i = 0; i < PLACEMENTS; i++) print_measurement(options, &row->measurements[i]);
   printf("\n");
 }
@@ -73,9 +82,12 @@ void table_print_summary(const struct summary *summary) {
     printf("# Device memory a rank : %.1f MiB after init, %.1f MiB after the calls\n",
            summary->rank_bytes_at_init / 0x1p20, summary->rank_bytes_in_use / 0x1p20);
   }
-  if (!isnan(summary->copy_bytes_per_second)) {
+  if (!isnan(summary->floor.copy_bytes_per_second)) {
     printf("# Copy rate            : %.1f GB/s, read plus written\n",
-           1e-9 * summary->copy_bytes_per_second);
+           1e-9 * summary->floor.copy_bytes_per_second);
+  }
+  if (!isnan(summary->floor.empty_launch_seconds)) {
+    printf("# Empty launch         : %.2f us\n", 1e6 * summary->floor.empty_launch_seconds);
   }
   printf("#\n");
 }

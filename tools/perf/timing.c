@@ -5,7 +5,7 @@
 
 #include "fatal.h"
 
-enum { FEWEST_ITERATIONS = 2, MAX_PROBES = 3, GRAPH_PROBE_ITERATIONS = 50 };
+enum { FEWEST_ITERATIONS = 2, MAX_PROBES = 3, FEWEST_IN_GRAPH_PROBE = 8, MOST_IN_GRAPH_PROBE = 50 };
 
 static double batch_seconds(const struct worker *worker, enum average average) {
   double sum = 0;
@@ -67,11 +67,11 @@ static int affordable_iterations(const struct worker *worker, const struct trial
     // This is too slow for a hiccup, and too dear to repeat.
     if (fitting < 0.5) break;
   }
-  if (trial->in_graph && affordable >= GRAPH_PROBE_ITERATIONS && affordable < options->iterations) {
+  if (trial->in_graph && affordable >= FEWEST_IN_GRAPH_PROBE && affordable < options->iterations) {
     // The host's time to launch a call, which bounded the probes above, does not count in a graph.
-    launch_capture(worker, trial, GRAPH_PROBE_ITERATIONS);
-    const double seconds =
-        run_batch(worker, trial, GRAPH_PROBE_ITERATIONS, AVERAGE_SLOWEST).call_seconds;
+    const int probed = (int)fmin(affordable, MOST_IN_GRAPH_PROBE);
+    launch_capture(worker, trial, probed);
+    const double seconds = run_batch(worker, trial, probed, AVERAGE_SLOWEST).call_seconds;
     launch_discard_graphs(worker);
     affordable = fmax(affordable, options->max_batch_ms * 1e-3 / (seconds * calls_an_iteration));
   }
