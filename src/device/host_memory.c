@@ -60,6 +60,14 @@ static void release(const struct device *device, const struct mapping *mapping) 
   if (mapping->handle != no_descriptor) close((int)mapping->handle);
 }
 
+ncclResult_t host_memory_allocate(size_t bytes, bool for_other_processes, struct mapping *mapping) {
+  if (for_other_processes) return allocate_segment(NULL, bytes, NULL, mapping);
+  void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) return FAIL_SYSTEM(errno, "cannot allocate %zu bytes", bytes);
+  *mapping = (struct mapping){base, bytes, MAPPING_PLAIN, no_descriptor};
+  return ncclSuccess;
+}
+
 // Memory from malloc or the stack is private for good.
 static bool find(const struct device *device, const void *address, struct mapping *mapping) {
   (void)device;

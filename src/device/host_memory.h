@@ -7,4 +7,7 @@
 // These ignore their `device`. A mapping from `allocate` has its open descriptor as its handle.
 extern const struct memory_operations host_memory;
 
+// Zeroed pages, which take a file descriptor only if other processes are to map them.
+ncclResult_t host_memory_allocate(size_t bytes, bool for_other_processes, struct mapping *mapping);
+
 #endif

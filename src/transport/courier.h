@@ -30,6 +30,7 @@ struct parcel {
   // A buffer of several segments is offered one by one, in order.
   uint64_t offset;
   uint64_t whole_bytes;
+  uint64_t era;  // of the stage
   struct ticket ticket;
 };
 

@@ -35,9 +35,7 @@ struct export {
   uint64_t bases[];  // by process
 };
 
-// Guards the lists of live exports. Couriers never wait for it, so it may be held while they
-// answer.
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t all_exports_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct exports *all_exports;
 static _Atomic uint64_t exports_made;
 
@@ -136,11 +134,6 @@ static struct export *share(const struct site *site, int rank, const void *start
   return export;
 }
 
-static void enlist(struct exports *exports, struct export *export) {
-  export->next = exports->live;
-  exports->live = export;
-}
-
 static void untie(void *tie) {
   if (atomic_exchange((atomic_bool *)tie, true)) free(tie);
 }
@@ -169,33 +162,61 @@ static void retract_all(const struct exports *exports, struct export *list) {
   }
 }
 
+// Gives NULL, and retracts it, if memory runs out.
+static struct export *enlist(struct exports *exports, struct export *export) {
+  if (!export || ranges_add(&exports->live, export->start, export->bytes, export)) return export;
+  retract(exports, export);
+  return NULL;
+}
+
+// Removes the live exports that match, and gives them as a list.
+static struct export *take_live(struct exports *exports,
+                                bool (*matches)(const struct export *export, const void *key),
+                                const void *key) {
+  struct export *taken = NULL;
+  for (size_t i = exports->live.count; i-- > 0;) {
+    struct export *export = exports->live.sorted[i].item;
+    if (!matches(export, key)) continue;
+    ranges_remove(&exports->live, i);
+    export->next = taken;
+    taken = export;
+  }
+  return taken;
+}
+
 void exports_open(struct exports *exports, const struct shared_board *board) {
-  pthread_mutex_lock(&mutex);
-  *exports = (struct exports){all_exports, board, .retiring_mutex = PTHREAD_MUTEX_INITIALIZER};
+  pthread_mutex_lock(&all_exports_mutex);
+  *exports = (struct exports){all_exports, board, PTHREAD_MUTEX_INITIALIZER, .retiring_mutex = PTHREAD_MUTEX_INITIALIZER};
   all_exports = exports;
-  pthread_mutex_unlock(&mutex);
+  pthread_mutex_unlock(&all_exports_mutex);
 }
 
 void exports_close(struct exports *exports) {
   if (!exports->board) return;
-  pthread_mutex_lock(&mutex);
+  pthread_mutex_lock(&all_exports_mutex);
   struct exports **link = &all_exports;
   while (*link != exports) link = &(*link)->next;
   *link = exports->next;
-  pthread_mutex_unlock(&mutex);
-  retract_all(exports, exports->live);
+  pthread_mutex_unlock(&all_exports_mutex);
+  for (size_t i = 0; i < exports->live.count; i++) retract(exports, exports->live.sorted[i].item);
+  ranges_free(&exports->live);
   retract_all(exports, exports->retiring);
 }
 
+// The newest, as an older one may be of memory that was freed without being deregistered.
 static struct export *find_live(const struct exports *exports, int rank, uint64_t capture,
                                 const void *buffer, size_t bytes) {
-  struct export *export = exports->live;
-  while (export && !((export->rank == rank || export->rank == ANY_RANK) &&
-                     (export->capture == 0 || export->capture == capture) &&
-                     covers(export->start, export->bytes, buffer, bytes))) {
-    export = export->next;
+  struct export *newest = NULL;
+  const struct range *range = NULL;
+  while ((range = ranges_next_around(&exports->live, range, buffer, bytes))) {
+    struct export *export = range->item;
+    if ((export->rank == rank || export->rank == ANY_RANK) &&
+        (export->capture == 0 || export->capture == capture) &&
+        (!newest || export->number > newest->number)) {
+      newest = export;
+    }
   }
-  return export;
+  return newest;
 }
 
 // A graph's buffers must outlast its replays, so a mapping that only they use is never stale.
@@ -218,13 +239,12 @@ static struct export *share_for_graph(struct exports *exports, int rank, const s
   // The graph's other calls are likely to use the same allocation.
   export->start = (uintptr_t)export->base;
   export->bytes = export->whole_bytes;
-  enlist(exports, export);
-  return export;
+  return enlist(exports, export);
 }
 
 bool exports_locate(struct exports *exports, int rank, const struct queue *capturing,
                     const void *buffer, size_t bytes, uint64_t *addresses) {
-  pthread_mutex_lock(&mutex);
+  pthread_mutex_lock(&exports->live_mutex);
   struct export *export =
       find_live(exports, rank, capturing ? capturing->capture : 0, buffer, bytes);
   struct allocation memory;
@@ -232,14 +252,14 @@ bool exports_locate(struct exports *exports, int rank, const struct queue *captu
       covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
     export = share(exports->board->site, ANY_RANK, memory.mapping.base, memory.mapping.bytes,
                    OFFER_PATIENCE_MICROSECONDS);
-    if (export) enlist(exports, export);
+    export = enlist(exports, export);
   }
   if (!export && capturing) export = share_for_graph(exports, rank, capturing, buffer, bytes);
   const bool reachable = export && export->reachable;
   for (int process = 0; reachable && process < exports->board->site->process_count; process++) {
     addresses[process] = export->bases[process] + ((uintptr_t)buffer - (uintptr_t)export->base);
   }
-  pthread_mutex_unlock(&mutex);
+  pthread_mutex_unlock(&exports->live_mutex);
   return reachable;
 }
 
@@ -251,11 +271,10 @@ static ncclResult_t add(struct exports *exports, int rank, const void *buffer, s
     free(export);
     return ncclSuccess;
   }
-  pthread_mutex_lock(&mutex);
-  enlist(exports, export);
-  pthread_mutex_unlock(&mutex);
-  *handle = export;
-  return ncclSuccess;
+  pthread_mutex_lock(&exports->live_mutex);
+  *handle = enlist(exports, export);
+  pthread_mutex_unlock(&exports->live_mutex);
+  return *handle ? ncclSuccess : FAIL_NO_MEMORY();
 }
 
 ncclResult_t exports_register(struct exports *exports, int rank, const void *buffer, size_t bytes,
@@ -304,14 +323,15 @@ static ncclResult_t retire_after(struct exports *exports, struct export *export,
   return result;
 }
 
+static bool has_handle(const struct export *export, const void *handle) {
+  return export == handle;
+}
+
 ncclResult_t exports_deregister(struct exports *exports, const struct export *handle,
                                 struct event *calls_done) {
-  pthread_mutex_lock(&mutex);
-  struct export **link = &exports->live;
-  while (*link && *link != handle) link = &(*link)->next;
-  struct export *export = *link;
-  if (export) *link = export->next;
-  pthread_mutex_unlock(&mutex);
+  pthread_mutex_lock(&exports->live_mutex);
+  struct export *export = take_live(exports, has_handle, handle);
+  pthread_mutex_unlock(&exports->live_mutex);
   if (!export) {
     return FAIL(ncclInvalidArgument, "%p is not a registration with this communicator",
                 (const void *)handle);
@@ -323,20 +343,15 @@ ncclResult_t exports_deregister(struct exports *exports, const struct export *ha
   return ncclSuccess;
 }
 
+static bool is_of_ended_graph(const struct export *export, const void *unused) {
+  (void)unused;
+  return export->tie && *export->tie;
+}
+
 static void retract_ended_graphs(struct exports *exports) {
-  struct export *ended = NULL;
-  if (pthread_mutex_trylock(&mutex) != 0) return;
-  for (struct export **link = &exports->live; *link;) {
-    struct export *export = *link;
-    if (export->tie && *export->tie) {
-      *link = export->next;
-      export->next = ended;
-      ended = export;
-    } else {
-      link = &export->next;
-    }
-  }
-  pthread_mutex_unlock(&mutex);
+  if (pthread_mutex_trylock(&exports->live_mutex) != 0) return;
+  struct export *ended = take_live(exports, is_of_ended_graph, NULL);
+  pthread_mutex_unlock(&exports->live_mutex);
   retract_all(exports, ended);
 }
 
@@ -355,17 +370,17 @@ void exports_tidy(struct exports *exports) {
   pthread_mutex_unlock(&exports->retiring_mutex);
 }
 
+static bool is_of_allocation(const struct export *export, const void *base) {
+  return export->rank == ANY_RANK && export->start == (uintptr_t)base;
+}
+
 void exports_forget_allocation(const void *base) {
-  pthread_mutex_lock(&mutex);
+  pthread_mutex_lock(&all_exports_mutex);
   for (struct exports *exports = all_exports; exports; exports = exports->next) {
-    struct export **link = &exports->live;
-    while (*link && !((*link)->rank == ANY_RANK && (*link)->start == (uintptr_t)base)) {
-      link = &(*link)->next;
-    }
-    struct export *export = *link;
-    if (!export) continue;
-    *link = export->next;
-    retract(exports, export);
+    pthread_mutex_lock(&exports->live_mutex);
+    struct export *forgotten = take_live(exports, is_of_allocation, base);
+    pthread_mutex_unlock(&exports->live_mutex);
+    retract_all(exports, forgotten);
   }
-  pthread_mutex_unlock(&mutex);
+  pthread_mutex_unlock(&all_exports_mutex);
 }

@@ -6,13 +6,16 @@
 #include <pthread.h>
 
 #include "transport/board.h"
+#include "transport/ranges.h"
 
 struct export;
 
 struct exports {
   struct exports *next;
   const struct shared_board *board;
-  struct export *live;
+  // Couriers never wait for it, so it may be held while they answer.
+  pthread_mutex_t live_mutex;
+  struct ranges live;  // of struct export
   pthread_mutex_t retiring_mutex;
   struct export *retiring;  // deregistered while calls were still running
 };

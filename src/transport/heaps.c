@@ -83,6 +83,13 @@ ncclResult_t heaps_initialize(struct heaps *heaps, struct board *board_on_device
   return ncclSuccess;
 }
 
+size_t heaps_bytes_of(const struct heaps *heaps, int rank) {
+  if (!heaps->of_rank[rank]) return 0;
+  const struct site_rank *place = &heaps->site->ranks[rank];
+  if (place->first_on_device != rank) return place->heap_bytes;
+  return heaps->arenas[rank].bytes - bytes_from(heaps->site, rank, rank + 1);
+}
+
 void heaps_release(struct heaps *heaps) {
   for (int arena = 0; arena < MAX_RANKS; arena++) {
     if (!heaps->arenas[arena].base) continue;

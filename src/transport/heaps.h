@@ -17,6 +17,8 @@ bool heaps_export(const struct heaps *heaps, uint64_t arena, struct ticket *tick
 ncclResult_t heaps_import(struct heaps *heaps, int arena, const struct ticket *ticket);
 // Once all arenas are mapped: tells this process's ranks where everything is.
 ncclResult_t heaps_initialize(struct heaps *heaps, struct board *board_on_device);
+// The rank's heap. The lowest rank of an arena has what the allocation was rounded up by.
+size_t heaps_bytes_of(const struct heaps *heaps, int rank);
 // Accepts one that is all zeros.
 void heaps_release(struct heaps *heaps);
 

@@ -29,7 +29,7 @@ static void answer(struct mapped_transport *transport, int connection,
   } else if (request->kind == PARCEL_RETRACT) {
     imports_retract(&transport->imports, request);
   } else if (request->kind == PARCEL_ASK_FOR_STAGE) {
-    reply.number = stage_answer(transport, request->sender);
+    reply.number = stage_answer(transport, request);
     courier_reply(connection, &reply);
   } else if (request->kind == PARCEL_STAGE_RUN) {
     stage_accept(transport, request);

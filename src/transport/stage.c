@@ -107,7 +107,7 @@ static ncclResult_t deliver(const struct shared_board *board, int process,
 static ncclResult_t announce_run(const struct mapped_transport *transport, int first, int asker) {
   const struct site *site = &transport->site;
   const struct device *device = run_device(site, first);
-  struct parcel parcel = PARCEL(.kind = PARCEL_STAGE_RUN, .sender = site->process, .number = first);
+  struct parcel parcel = PARCEL(.kind = PARCEL_STAGE_RUN, .sender = site->process, .number = first, .era = transport->stage.era);
   if (!device->backend->memory->export_ticket(device, &transport->stage.runs[first],
                                               &parcel.ticket)) {
     return FAIL(ncclSystemError, "cannot get a file descriptor for rank %d's scratch", first);
@@ -127,15 +127,16 @@ static ncclResult_t provide_own_runs(struct mapped_transport *transport, int ask
   FOR_EACH_RUN(site, first) {
     if (!site->ranks[first].device) continue;
     if (!transport->stage.runs[first].base) TRY(map_run(transport, first, NULL));
+    transport->stage.is_in_use = true;
     if (site->process_count > 1) TRY(announce_run(transport, first, asker));
   }
   transport->stage.is_announced = true;
   return ncclSuccess;
 }
 
-ncclResult_t stage_answer(struct mapped_transport *transport, int asker) {
+ncclResult_t stage_answer(struct mapped_transport *transport, const struct parcel *question) {
   pthread_mutex_lock(&transport->stage.mutex);
-  const ncclResult_t result = provide_own_runs(transport, asker);
+  const ncclResult_t result = question->era == transport->stage.era ? provide_own_runs(transport, question->sender) : ncclInvalidUsage;
   pthread_mutex_unlock(&transport->stage.mutex);
   return result;
 }
@@ -144,7 +145,7 @@ void stage_accept(struct mapped_transport *transport, const struct parcel *run) 
   struct stage *stage = &transport->stage;
   pthread_mutex_lock(&stage->mutex);
   FOR_EACH_RUN(&transport->site, first) {
-    if ((uint64_t)first != run->number || stage->runs[first].base) continue;
+    if ((uint64_t)first != run->number || run->era != stage->era || stage->runs[first].base) continue;
     stage->has_dropped_a_run |= map_run(transport, first, &run->ticket) != ncclSuccess;
   }
   pthread_mutex_unlock(&stage->mutex);
@@ -177,9 +178,13 @@ struct question {
   int error;
 };
 
-static struct question ask(const struct site *site, int process, enum parcel_kind kind) {
-  const struct parcel request = PARCEL(.kind = kind, .sender = site->process);
-  const int connection = courier_request(&site->couriers[process], &request);
+static struct parcel own_parcel(const struct mapped_transport *transport, enum parcel_kind kind) {
+  return PARCEL(.kind = kind, .sender = transport->site.process, .era = transport->stage.era);
+}
+
+static struct question ask(const struct mapped_transport *transport, int process, enum parcel_kind kind) {
+  const struct parcel request = own_parcel(transport, kind);
+  const int connection = courier_request(&transport->site.couriers[process], &request);
   return (struct question){process, connection, errno};
 }
 
@@ -209,7 +214,7 @@ static bool lacks_runs_of(struct mapped_transport *transport, int process) {
 static ncclResult_t await_own_courier(const struct mapped_transport *transport) {
   const struct site *site = &transport->site;
   if (site->process_count == 1) return ncclSuccess;
-  return hear(&transport->board, ask(site, site->process, PARCEL_PING));
+  return hear(&transport->board, ask(transport, site->process, PARCEL_PING));
 }
 
 static ncclResult_t ask_peers(struct mapped_transport *transport) {
@@ -218,7 +223,7 @@ static ncclResult_t ask_peers(struct mapped_transport *transport) {
   int count = 0;
   for (int process = 0; process < site->process_count; process++) {
     if (lacks_runs_of(transport, process) && !has_left(&transport->board, process)) {
-      questions[count++] = ask(site, process, PARCEL_ASK_FOR_STAGE);
+      questions[count++] = ask(transport, process, PARCEL_ASK_FOR_STAGE);
     }
   }
   ncclResult_t result = ncclSuccess;
@@ -245,6 +250,7 @@ static ncclResult_t fill_gaps(struct mapped_transport *transport) {
                   first);
     }
     TRY(map_run(transport, first, NULL));
+    transport->stage.stand_in_bytes += run_bytes(site, first);
   }
   return ncclSuccess;
 }
@@ -252,7 +258,8 @@ static ncclResult_t fill_gaps(struct mapped_transport *transport) {
 static ncclResult_t complete(struct mapped_transport *transport) {
   struct stage *stage = &transport->stage;
   if (stage->is_complete) return ncclSuccess;
-  TRY(stage_answer(transport, transport->site.process));
+  const struct parcel question = own_parcel(transport, PARCEL_ASK_FOR_STAGE);
+  TRY(stage_answer(transport, &question));
   TRY(ask_peers(transport));
   TRY(await_own_courier(transport));
   pthread_mutex_lock(&stage->mutex);
@@ -290,6 +297,29 @@ static void release_runs(struct mapped_transport *transport) {
     if (run->base) device->backend->memory->release(device, run);
     run->base = NULL;
   }
+}
+
+void stage_release(struct mapped_transport *transport, uint64_t era) {
+  struct stage *stage = &transport->stage;
+  pthread_mutex_lock(&stage->asking);
+  pthread_mutex_lock(&stage->mutex);
+  release_runs(transport);
+  stage->era = era;
+  stage->stand_in_bytes = 0;
+  stage->is_complete = stage->is_announced = stage->has_dropped_a_run = false;
+  pthread_mutex_unlock(&stage->mutex);
+  pthread_mutex_unlock(&stage->asking);
+}
+
+ncclResult_t stage_restore(struct mapped_transport *transport) {
+  return transport->stage.is_in_use ? stage_require(transport) : ncclSuccess;
+}
+
+size_t stage_bytes_of(const struct mapped_transport *transport, int rank) {
+  const struct site *site = &transport->site;
+  const struct stage *stage = &transport->stage;
+  const size_t stand_ins = rank == lowest_rank_of(site, site->process) ? stage->stand_in_bytes : 0;
+  return stage->is_in_use ? site->stage_bytes + stand_ins : 0;
 }
 
 void stage_close(struct mapped_transport *transport) {

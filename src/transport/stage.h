@@ -14,10 +14,13 @@ struct mapped_transport;
 struct stage {
   char *base;
   atomic_bool is_complete;
+  atomic_bool is_in_use;  // this process has had runs, and wants them after a release
+  atomic_size_t stand_in_bytes;
   struct mapping reservation;
   pthread_mutex_t asking;  // held while couriers answer, so they never take it
 
   pthread_mutex_t mutex;  // guards the rest
+  uint64_t era;  // changes under both locks. Parcels of another are from before a release
   bool is_announced;      // every process has been sent this one's runs
   bool has_dropped_a_run;
   struct mapping runs[MAX_RANKS];  // by their first ranks
@@ -33,8 +36,16 @@ void stage_close(struct mapped_transport *transport);
 // anyone needed the stage, the part is private memory, through which nothing can be passed.
 ncclResult_t stage_require(struct mapped_transport *transport);
 
+// Gives the memory back, once no rank uses or requires it. All processes do, and name the same new
+// era, before any requires it again.
+void stage_release(struct mapped_transport *transport, uint64_t era);
+// Requires it if this process had memory in it before.
+ncclResult_t stage_restore(struct mapped_transport *transport);
+// What a rank of this process has in it, or had before the release.
+size_t stage_bytes_of(const struct mapped_transport *transport, int rank);
+
 // For the courier's thread.
-ncclResult_t stage_answer(struct mapped_transport *transport, int asker);
+ncclResult_t stage_answer(struct mapped_transport *transport, const struct parcel *question);
 void stage_accept(struct mapped_transport *transport, const struct parcel *run);
 // A parcel's descriptor did not arrive.
 void stage_note_loss(struct stage *stage);

@@ -56,7 +56,8 @@ JOB_TEST(Allocators, KindsMixedAcrossRanks, Grouped(3), Processes(3), MixedThrea
 // Allocators hand out the address that was just freed, so a stale mapping gives stale data.
 JOB_TEST(Allocators, FreedAndAllocatedAgain, Processes(2), MixedGrouped()) {
   const Comm comm(driver, kDirect);
-  for (const Memory memory : {Memory::kNccl, Memory::kPlain, Memory::kVirtualExportable}) {
+  for (const Memory memory :
+       {Memory::kNccl, Memory::kPlain, Memory::kVirtualExportable, Memory::kSegments}) {
     for (const Registered registered : {Registered::kAll, Registered::kAll, Registered::kNone,
                                         Registered::kNone, Registered::kAll}) {
       Batch batch(driver, Sums({300007}), memory);
@@ -97,6 +98,29 @@ JOB_TEST(Allocators, MemAllocWorksInAnOpenGroup, Grouped(2)) {
   batch->Check();
 }
 
+// As with PyTorch's expandable segments: tensors start and end anywhere in a row of segments.
+JOB_TEST(Allocators, HundredsOfRegistrationsInOneRange, Processes(2)) {
+  constexpr size_t kTensors = 200;
+  const ScopedSettings logged(driver, {{"NCCL_DEBUG", "INFO"}, {"NCCL_DEBUG_SUBSYS", "TUNING"}});
+  const Comm comm(driver, kDirect);
+  const Rank &rank = driver.ranks()[0];
+  Batch batch(driver, Sums(std::vector<size_t>(kTensors, 5003)), Memory::kSegments);
+  std::vector<void *> handles(kTensors);
+  for (size_t call = 0; call < kTensors; call++) handles[call] = batch.Register(comm, rank, call);
+  for (size_t call = 1; call < kTensors; call += 2) {
+    MUST(ncclCommDeregister(comm.first(), handles[call]));
+  }
+  driver.Barrier();
+  batch.IssueAll(comm);
+  batch.Check();
+  const std::string log = driver.TakeOutput();
+  EXPECT_NE(log.find("direct"), std::string::npos);
+  EXPECT_EQ(log.find("buffers are not shared"), std::string::npos);
+  for (size_t call = 0; call < kTensors; call += 2) {
+    MUST(ncclCommDeregister(comm.first(), handles[call]));
+  }
+}
+
 void ExpectMemoryBack(Driver &driver, Memory memory, Registered registered) {
   const Comm comm(driver, kDirect);
   const Calls calls = Sums({driver.on_gpu() ? size_t{3000017} : size_t{300007}});
@@ -113,6 +137,7 @@ JOB_TEST(Leaks, MemFreeReturnsTheMemory, Processes(2)) {
 JOB_TEST(Leaks, DeregisterReturnsTheMemory, Processes(2)) {
   ExpectMemoryBack(driver, Memory::kPlain, Registered::kAll);
   ExpectMemoryBack(driver, Memory::kNccl, Registered::kAll);
+  ExpectMemoryBack(driver, Memory::kSegments, Registered::kAll);
 }
 
 JOB_TEST(Leaks, InitAndDestroyOrAbort, Grouped(2), Processes(2)) {

@@ -5,10 +5,10 @@ target_link_options(unit_test PRIVATE LINKER:--wrap=tasks_submit)
 add_test(NAME unit COMMAND unit_test --gtest_brief=1)
 set_tests_properties(unit PROPERTIES TIMEOUT 120)
 
-add_executable(stage_test stage_test.c)
-target_link_libraries(stage_test PRIVATE partccl_internal)
-add_test(NAME stage COMMAND stage_test)
-set_tests_properties(stage PROPERTIES TIMEOUT 60)
+add_executable(transport_test transport_test.c)
+target_link_libraries(transport_test PRIVATE partccl_internal)
+add_test(NAME transport COMMAND transport_test)
+set_tests_properties(transport PROPERTIES TIMEOUT 60)
 
 # A library whose slots lie closer together in smaller calls. The scratch reuse tests must notice.
 if(NOT PARTCCL_SANITIZE)

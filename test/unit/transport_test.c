@@ -1,4 +1,5 @@
-// The stage, among transports that live in one process but take each other for separate ones.
+// The stage, among transports that live in one process but take each other for separate ones; and
+// the index of shared buffers.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -131,13 +132,56 @@ static void a_lost_run_gets_no_stand_in(void) {
   CHECK(stage_require(job[1]) == ncclSystemError);
 }
 
+static void a_release_starts_afresh(void) {
+  require(job[0]);
+  require(job[1]);
+  const struct parcel stale = PARCEL(.kind = PARCEL_ASK_FOR_STAGE, .sender = 1);
+  for (int process = 0; process < PROCESSES; process++) stage_release(job[process], 1);
+  CHECK(stage_answer(job[0], &stale) != ncclSuccess);
+  CHECK(!job[0]->stage.runs[0].base);
+  for (int process = 0; process < PROCESSES; process++) MUST(stage_restore(job[process]));
+  *word(2, 0) = 9;
+  CHECK(*word(0, 0) == 9 && *word(1, 0) == 9);
+}
+
+static size_t draw(size_t limit) {
+  static unsigned seed = 1;
+  return rand_r(&seed) % limit;
+}
+
+static void ranges_agree_with_a_plain_search(void) {
+  enum { SPACE = 1000, MOST_RANGES = 60, STEPS = 5000 };
+  static char space[2 * SPACE];
+  struct ranges ranges = {0};
+  for (int step = 0; step < STEPS; step++) {
+    if (draw(MOST_RANGES) < ranges.count) {
+      ranges_remove(&ranges, draw(ranges.count));
+    } else {
+      CHECK(ranges_add(&ranges, (uintptr_t)&space[draw(SPACE)], 1 + draw(1 + draw(SPACE)), NULL));
+    }
+    const char *buffer = &space[draw(SPACE)];
+    const size_t bytes = 1 + draw(SPACE / 10);
+    const struct range *found = NULL;
+    for (size_t i = ranges.count; i-- > 0;) {
+      const struct range *range = &ranges.sorted[i];
+      if (range->start > (uintptr_t)buffer || range->end < (uintptr_t)buffer + bytes) continue;
+      found = ranges_next_around(&ranges, found, buffer, bytes);
+      CHECK(found == range);
+    }
+    CHECK(!ranges_next_around(&ranges, found, buffer, bytes));
+  }
+  ranges_free(&ranges);
+}
+
 int main(void) {
+  ranges_agree_with_a_plain_search();
   const struct config config = {.backend = BACKEND_CPU};
   uint64_t green_context = 0;
   MUST(device_open(&config, 0, &device, &green_context));
   void (*const tests[])(void) = {all_see_the_same_memory,   data_outlasts_its_sender,
                                  two_go_on_without_a_third, a_death_ends_the_wait,
-                                 an_abort_ends_the_wait,    a_lost_run_gets_no_stand_in};
+                                 an_abort_ends_the_wait,    a_lost_run_gets_no_stand_in,
+                                 a_release_starts_afresh};
   for (size_t i = 0; i < sizeof tests / sizeof *tests; i++) {
     form();
     tests[i]();
