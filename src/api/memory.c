@@ -1,5 +1,6 @@
-// Buffers that peers can reach.
+// Buffers that peers can reach, and the memory that a communicator holds.
 #include "api/api.h"
+#include "comm/suspension.h"
 #include "transport/allocations.h"
 
 API(ncclResult_t, ncclMemAlloc, (void **ptr, size_t size)) {
@@ -45,6 +46,28 @@ API(ncclResult_t, ncclCommDeregister, (ncclComm_t comm, void *handle)) {
   } else if (handle) {
     result = exports_deregister(&seat->crew->transport.exports, handle, seat->order.done);
   }
+  comm_release(comm);
+  return result;
+}
+
+API(ncclResult_t, ncclCommSuspend, (ncclComm_t comm, int flags)) {
+  TRY(group_note(comm_acquire(comm, API_NAME)));
+  if (flags == NCCL_SUSPEND_MEM) return group_add_closing_work(comm, &suspending);
+  comm_release(comm);
+  if (flags == 0) return ncclSuccess;
+  return group_note(FAIL(ncclInvalidArgument, "%s: the only flag is NCCL_SUSPEND_MEM, and not %#x",
+                         API_NAME, (unsigned)flags));
+}
+
+API(ncclResult_t, ncclCommResume, (ncclComm_t comm)) {
+  TRY(group_note(comm_acquire(comm, API_NAME)));
+  return group_add_closing_work(comm, &resuming);
+}
+
+API(ncclResult_t, ncclCommMemStats, (ncclComm_t comm, ncclCommMemStat_t stat, uint64_t *value)) {
+  REQUIRE_POINTER(value);
+  TRY(comm_acquire(comm, API_NAME));
+  const ncclResult_t result = comm_memory_figure(comm, stat, value);
   comm_release(comm);
   return result;
 }

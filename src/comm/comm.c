@@ -58,6 +58,9 @@ void comm_release(struct ncclComm *comm) {
 
 ncclResult_t comm_check_usable(struct ncclComm *comm) {
   if (comm->finalized) return FAIL(ncclInvalidUsage, "the communicator has been finalized");
+  if (comm->suspended) {
+    return FAIL(ncclInvalidUsage, "the communicator is suspended. Call ncclCommResume first");
+  }
   return health_of(comm);
 }
 

@@ -15,6 +15,7 @@ struct ncclComm {
   bool is_tenant;
   atomic_bool ready;  // init has succeeded
   atomic_bool finalized;
+  atomic_bool suspended;
   atomic_bool fault_reported;
   // API calls and queued tasks. An abort from another thread frees nothing until they are gone.
   atomic_int users;

@@ -21,10 +21,11 @@ struct group {
   int depth;
   ncclResult_t error;
   struct init *inits;
-  struct registration *registrations;
+  struct joint_work *registrations;
   struct call_list sends;
   struct call_list waits;
   struct calls calls;
+  struct joint_work *closing_work;
   struct ending *endings;
 };
 
@@ -70,6 +71,14 @@ ncclResult_t group_add_one_sided(struct one_sided_call *call) {
   *(list->last ? &list->last->next : &list->first) = call;
   list->last = call;
   return ncclSuccess;
+}
+
+ncclResult_t group_add_closing_work(struct ncclComm *comm, const struct joint_steps *steps) {
+  if (!rounds_append(&open_group.closing_work, comm, steps, sizeof(struct joint_work))) {
+    return group_note(FAIL_NO_MEMORY());
+  }
+  group_start();
+  return group_end();
 }
 
 ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm)) {
@@ -143,8 +152,9 @@ ncclResult_t group_end(void) {
   open_group = (struct group){0};
 
   ncclResult_t result = run_inits(group.inits, group.error);
-  result = registrations_run(group.registrations, result);
+  result = rounds_run(group.registrations, result);
   result = run_calls(&group, result);
+  result = rounds_run(group.closing_work, result);
   while (group.endings) {
     struct ending *ending = group.endings;
     group.endings = ending->next;

@@ -5,6 +5,7 @@
 #include "comm/calls.h"
 #include "comm/init.h"
 #include "comm/one_sided_calls.h"
+#include "comm/rounds.h"
 
 void group_start(void);
 ncclResult_t group_end(void);
@@ -21,6 +22,8 @@ ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t 
                                     ncclWindow_t *handle, ncclResult_t result);
 // Takes over the call.
 ncclResult_t group_add_one_sided(struct one_sided_call *call);
+// For work that comes after the group's calls. Takes over the caller's use of the communicator.
+ncclResult_t group_add_closing_work(struct ncclComm *comm, const struct joint_steps *steps);
 // For finalize and destroy, which come after the group's calls.
 ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm));
 

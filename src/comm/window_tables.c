@@ -54,6 +54,12 @@ void window_table_return(struct table_block *blocks, const partcclWindowPart_t *
   }
 }
 
+size_t window_tables_bytes(const struct table_block *blocks) {
+  size_t bytes = 0;
+  for (; blocks; blocks = blocks->next) bytes += blocks->mapping.bytes;
+  return bytes;
+}
+
 void window_tables_free(struct table_block *blocks) {
   while (blocks) {
     struct table_block *next = blocks->next;

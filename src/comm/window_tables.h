@@ -12,6 +12,7 @@ ncclResult_t window_table_upload(struct table_block **blocks, const struct devic
                                  const partcclWindowPart_t *parts, int count,
                                  partcclWindowPart_t **table);
 void window_table_return(struct table_block *blocks, const partcclWindowPart_t *table);
+size_t window_tables_bytes(const struct table_block *blocks);
 void window_tables_free(struct table_block *blocks);
 
 #endif

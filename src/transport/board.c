@@ -82,7 +82,7 @@ static size_t channels_bytes(const struct site *site) {
 
 static ncclResult_t map(struct shared_board *board, const struct ticket *ticket) {
   const size_t bytes = BOARD_BYTES + channels_bytes(board->site);
-  if (!ticket) return host_memory.allocate(NULL, bytes, MEMORY_FOR_SCRATCH, &board->mapping);
+  if (!ticket) return host_memory_allocate(bytes, board->site->process_count > 1, &board->mapping);
   const ncclResult_t result = host_memory.import_ticket(NULL, ticket, &board->mapping);
   if (result == ncclSuccess) {
     board->mapping.handle = ticket->descriptor;
