@@ -70,7 +70,7 @@ class GpuRows(CompareTest):
         super().setUp()
         for directory in ("bin", "lib"):
             (self.scratch / directory).mkdir()
-        for name in ("all_reduce_perf", "mpirun", "nvidia-cuda-mps-control"):
+        for name in ("all_reduce_perf", "mpirun", "partccl-run"):
             (self.scratch / "bin" / name).symlink_to(HERE / "stand_in.py")
         (self.scratch / "lib" / "libnccl.so.2").write_text("ours")
         (self.scratch / "peer.so").write_text("peer")
@@ -80,7 +80,6 @@ class GpuRows(CompareTest):
             flags += f" --peer {self.scratch}/peer.so"
         flags += f" --build {self.scratch} --ranks 8 --types float --max-bytes 4K"
         environment["PATH"] = f"{self.scratch}/bin:{os.environ['PATH']}"
-        environment["STAND_IN_LOG"] = str(self.scratch / "mps.log")
         return self.compare(flags, status, **environment).stdout
 
     def test_the_peer_counts_at_its_best_for_each_size(self) -> None:
@@ -91,9 +90,8 @@ class GpuRows(CompareTest):
         self.assertIn("| green | 8 | 7.0 / 7.0 | - / - | 3.0 / 3.0 | 32.8 |", text)
         self.assertIn("- green, 8 ranks, default: hung", text)
 
-    def test_the_mps_daemon_is_replaced_after_a_hang_and_quits(self) -> None:
+    def test_the_mps_rows(self) -> None:
         self.compare_on_gpu("--rows mps-registered,mps-plain")
-        self.assertEqual((self.scratch / "mps.log").read_text().split(), ["start", "quit"] * 2)
         self.assertEqual([round(series["mean_speedup"], 6) for series in self.series()], [4, 4])
 
     def test_the_goal_gives_way_to_the_floor_and_the_worst_comes_first(self) -> None:

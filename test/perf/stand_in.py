@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Stands in for the programs that tools/compare starts on a GPU machine, by the name of its link.
+"""Stands in for the programs that tools/compare starts on a GPU machine.
 
 Times are SLOWNESS microseconds a KiB. With its defaults the peer hangs, and PartCCL hangs in
 the operation that STAND_IN_HANG names.
@@ -21,25 +21,16 @@ SLOWNESS = {
 OWN_SLOWNESS = {"gather": 2.5, "scatter": 5}
 
 
-def mps_control(daemon: Path) -> None:
-    starts = sys.argv[1:] == ["-d"]
-    with Path(os.environ["STAND_IN_LOG"]).open("a") as log:
-        log.write("start\n" if starts else sys.stdin.read().split()[0] + "\n")
-    if starts:
-        daemon.touch()
-    else:
-        daemon.unlink()
-
-
-def perf(daemon: Path) -> None:
+def perf() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     for flag in ("-J", "-d", "-e", "--buffers", "--operations", "--small-groups"):
         parser.add_argument(flag)
     flags, _ = parser.parse_known_args()
     assert os.environ["NCCL_MULTI_RANK_GPU_ENABLE"] == "1"
-    assert daemon.exists() == (flags.buffers != "plain" or bool(flags.small_groups))
+    assert ("--mps" in sys.argv) == (flags.buffers != "plain" or bool(flags.small_groups))
 
     library = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0], "libnccl.so.2").resolve()
+    assert "--mps" not in sys.argv or sys.argv[2:4] == ["--library", str(library)]
     who = library.read_text()
     if who == "peer":
         if "NCCL_MAX_CTAS" not in os.environ:
@@ -83,8 +74,4 @@ def perf(daemon: Path) -> None:
 
 
 if __name__ == "__main__":
-    marker = Path(os.environ["CUDA_MPS_PIPE_DIRECTORY"], "daemon")
-    if Path(sys.argv[0]).name == "nvidia-cuda-mps-control":
-        mps_control(marker)
-    else:
-        perf(marker)
+    perf()

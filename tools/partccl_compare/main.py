@@ -11,7 +11,6 @@ from pathlib import Path
 from . import report
 from .arguments import parse_arguments
 from .matrix import OPERATIONS_NOT_IN_MPI, TYPES_NOT_IN_MPI, Job, Placement, peer_environment
-from .mps import MpsDaemon
 from .results import Comparison, Run, is_sound
 from .runner import Contender, Runner
 from .saved import as_json
@@ -52,21 +51,17 @@ def _compare(runner: Runner, job: Job, arguments: argparse.Namespace) -> Compari
 
 def _compare_all(arguments: argparse.Namespace, comparisons: list[Comparison]) -> None:
     with tempfile.TemporaryDirectory(prefix="compare-", ignore_cleanup_errors=True) as scratch:
-        mps = MpsDaemon(Path(scratch))
         runner = Runner(
             arguments.program,
+            arguments.build.resolve() / "bin" / "partccl-run",
             Path(scratch),
-            mps,
             arguments.timeout,
             arguments.one_thread,
             arguments.quick,
         )
         for placement in Placement:
             jobs = arguments.matrix.jobs(placement)
-            try:
-                comparisons.extend(_compare(runner, job, arguments) for job in jobs)
-            finally:
-                mps.stop()
+            comparisons.extend(_compare(runner, job, arguments) for job in jobs)
 
 
 def main() -> int:

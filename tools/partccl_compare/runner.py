@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .matrix import GROUP_CALLS, KIB, SIZE_FACTOR, Job, Placement, Point, timing_flags
-from .mps import MpsDaemon, MpsError
 from .results import Run
 
 _LOG_LINES_SHOWN = 12
-_SECONDS_TO_END = 5
+_SECONDS_TO_END = 20
 # A launch's limit for each operation, over that of a step. It ends those that hang while starting.
 _STEPS_IN_A_LAUNCH = 6
 _STATUS_AFTER_TIMEOUT = 4
@@ -52,8 +51,8 @@ class _Outcome:
 @dataclass(frozen=True)
 class Runner:
     program: Path
+    wrapper: Path  # partccl-run
     scratch: Path
-    mps: MpsDaemon
     step_seconds: int
     one_thread: bool
     quick: bool
@@ -70,8 +69,6 @@ class Runner:
             if outcome.failure:
                 culprit = f"{unfinished[0]}: " if unfinished and outcome.reached else ""
                 failures.append(culprit + outcome.failure)
-                # Clients that die with kernels running can leave their server unusable.
-                self.mps.stop()
             elif unfinished:
                 failures.append(f"skipped {', '.join(unfinished)}")
             if not outcome.failure or len(run.microseconds) == times_before:
@@ -89,7 +86,7 @@ class Runner:
             environment = self._environment(job, contender, directory)
             command = self._command(job, contender, output)
             outcome.failure = self._execute(job, command, environment, log)
-        except (MpsError, OSError) as error:
+        except OSError as error:
             outcome.failure = f"did not start: {error}"
         _read_results(output, contender, run, outcome)
         return outcome
@@ -107,6 +104,8 @@ class Runner:
             command += ["--green", "-p", "1", "-g" if self.one_thread else "-t", str(job.ranks)]
         if contender.library is None:
             command.append("--mpi")
+        elif job.placement is Placement.MPS:
+            command[:0] = [str(self.wrapper), "--mps", "--library", str(contender.library), "--"]
         if contender.measures_floor:
             command.append("--copy-rate")
             if job.placement is not Placement.CPU:
@@ -120,11 +119,8 @@ class Runner:
         # With more GPUs in sight, the ranks would spread over them.
         visible = environment.get("CUDA_VISIBLE_DEVICES", "0")
         environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[0]
-        if job.placement is Placement.MPS:
-            environment = self.mps.client_environment(environment)
-        else:
-            # No daemon listens there, so the machine's own is not used either.
-            environment["CUDA_MPS_PIPE_DIRECTORY"] = str(directory)
+        # No daemon listens there, so the machine's own is not used. The MPS rows get a new one.
+        environment["CUDA_MPS_PIPE_DIRECTORY"] = str(directory)
         if contender.library:
             (directory / "libnccl.so.2").symlink_to(contender.library)
             # The library's own directory comes last, for what it needs beside it.
@@ -182,7 +178,7 @@ def _launcher(job: Job) -> list[str]:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Asks first, so that mpirun ends its ranks."""
+    """Asks first, so that mpirun ends its ranks and partccl-run its daemon."""
     process.terminate()
     try:
         process.wait(_SECONDS_TO_END)
