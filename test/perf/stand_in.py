@@ -25,7 +25,7 @@ def perf() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     for flag in ("-J", "-d", "-e", "--buffers", "--operations", "--small-groups"):
         parser.add_argument(flag)
-    flags, _ = parser.parse_known_args()
+    flags, _ = parser.parse_known_args([word for word in sys.argv if word != "--"])
     assert os.environ["NCCL_MULTI_RANK_GPU_ENABLE"] == "1"
     assert ("--mps" in sys.argv) == (flags.buffers != "plain" or bool(flags.small_groups))
 
