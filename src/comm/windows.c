@@ -20,6 +20,7 @@ ncclResult_t held_window_create(const struct ncclComm *comm, uint64_t number,
 }
 
 void held_window_destroy(struct ncclComm *comm, struct held_window *held) {
+  window_directory_remove(&held->listing);
   if (!held->is_deregistered) window_close_part(held->window, comm->rank, NULL);
   if (held->table) window_table_return(comm->windows.tables, held->table);
   window_let_go(held->window);
@@ -46,6 +47,7 @@ static void destroy_unused(struct ncclComm *comm) {
 
 ncclWindow_t held_window_enlist(struct ncclComm *comm, struct held_window *held) {
   ncclWindow_t handle = (ncclWindow_t)held->window;
+  window_directory_add(&held->listing, held->window, comm->rank, comm->rank_count);
   pthread_mutex_lock(&comm->windows.mutex);
   destroy_unused(comm);
   held->next = comm->windows.list;
@@ -107,7 +109,10 @@ bool windows_include(struct ncclComm *comm, const void *handle) {
 ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle) {
   pthread_mutex_lock(&comm->windows.mutex);
   struct held_window *held = find(comm, handle);
-  if (held) held->is_deregistered = true;
+  if (held) {
+    held->is_deregistered = true;
+    window_directory_remove(&held->listing);
+  }
   const ncclResult_t result =
       held ? window_close_part(held->window, comm->rank, comm->seat->order.done) : refuse(handle);
   destroy_unused(comm);

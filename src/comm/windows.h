@@ -3,12 +3,14 @@
 #define PARTCCL_COMM_WINDOWS_H
 
 #include "coll/receipts.h"
+#include "comm/window_directory.h"
 #include "comm/window_tables.h"
 #include "transport/windows.h"
 
 struct held_window {
   struct held_window *next;
   struct window *window;
+  struct window_listing listing;
   partcclWindowPart_t *table;  // NULL until kernels need it
   atomic_int users;
   struct receipts receipts;  // the rank's, as of its latest put through the window

@@ -10,7 +10,7 @@ target_link_libraries(core_test_support PUBLIC partccl_internal GTest::gtest_mai
 
 # Two programs, as the children of core_test need a parent that has never logged.
 add_executable(core_test
-  conf_file_test.cpp error_test.cpp interface_test.cpp log_test.cpp settings_docs_test.cpp
+  conf_file_test.cpp docs_test.cpp error_test.cpp interface_test.cpp log_test.cpp
   settings_test.cpp)
 add_executable(bootstrap_test
   address_test.cpp bootstrap_test.cpp stranger_test.cpp support/bootstrap_job.cpp)

@@ -3,11 +3,14 @@ target_compile_definitions(abi_types_test PRIVATE PARTCCL_NO_VENDOR_HEADERS)
 target_link_libraries(abi_types_test PRIVATE partccl_headers GTest::gtest_main)
 add_test(NAME abi.types COMMAND abi_types_test --gtest_brief=1)
 
+set(lists ${CMAKE_CURRENT_SOURCE_DIR}/exports)
 set(include ${PROJECT_SOURCE_DIR}/include)
 add_test(NAME abi.libnccl COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-library
-  $<TARGET_FILE:nccl> libnccl.so.2 ${include}/nccl.h ${include}/partccl.h ${CMAKE_C_COMPILER})
+  $<TARGET_FILE:nccl> libnccl.so.2 ${include}/nccl.h ${include}/partccl.h ${CMAKE_C_COMPILER}
+  ${lists}.txt)
 add_test(NAME abi.librccl COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-library
-  $<TARGET_FILE:rccl> librccl.so.1 ${include}/rccl/rccl.h ${include}/partccl.h ${CMAKE_C_COMPILER})
+  $<TARGET_FILE:rccl> librccl.so.1 ${include}/rccl/rccl.h ${include}/partccl.h ${CMAKE_C_COMPILER}
+  ${lists}.txt ${lists}-rccl.txt)
 
 function(add_header_tests name available)
   set(arguments -fsyntax-only -Wall -Wextra -Wpedantic -Werror -I${include} ${ARGN}
