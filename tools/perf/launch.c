@@ -40,7 +40,8 @@ static void issue_calls(const struct job *job, const struct trial *trial, const 
   unsigned char *receive = trial_first_slot(job, trial, &rank->receive) +
                            (trial_output_start(trial, rank->index) * element_bytes);
   const size_t stride = shape_bytes(&trial->shape);
-  const int slots = trial_slots(job, trial);
+  const size_t end = (size_t)trial_slots(job, trial) * stride;
+  size_t slot = 0;
   struct call call = {.shape = &trial->shape,
                       .rank = rank->index,
                       .step = step,
@@ -48,13 +49,13 @@ static void issue_calls(const struct job *job, const struct trial *trial, const 
                       .comm = rank->comm,
                       .stream = rank->stream};
   for (int i = 0; i < trial->calls_per_group; i++) {
-    const size_t slot = (size_t)(i % slots) * stride;
     call.send = send + slot;
     call.receive = receive + slot;
     if (operation->operators == SUM_WITH_BIAS) {
       call.bias = trial_first_slot(job, trial, &rank->bias) + slot;
     }
     issue(&call);
+    slot = slot + stride < end ? slot + stride : 0;
   }
 }
 
