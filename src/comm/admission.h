@@ -4,6 +4,7 @@
 #define PARTCCL_COMM_ADMISSION_H
 
 #include "coll/plan.h"
+#include "comm/bootstrap/bootstrap.h"
 #include "topology/partition.h"
 #include "transport/site.h"
 
@@ -11,6 +12,7 @@ struct rank_record {
   uint64_t build;
   struct partition partition;
   struct courier_address courier;
+  struct job_secret family_secret;  // rank 0's counts
   uint64_t context;
   uint64_t scheduler;
   uint64_t cache_bytes;

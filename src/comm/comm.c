@@ -15,21 +15,37 @@ static const uint64_t comm_magic = 0x4c434354524150;
 
 enum { USER_POLL_MICROSECONDS = 100, ABORT_PATIENCE_MILLISECONDS = 500 };
 
-ncclResult_t comm_create(int rank, int rank_count, struct ncclComm **comm) {
+ncclResult_t comm_create(const struct config *config, struct ncclComm **comm) {
   *comm = malloc(sizeof **comm);
   if (!*comm) return FAIL_NO_MEMORY();
   **comm = (struct ncclComm){.magic = comm_magic,
-                             .rank = rank,
-                             .rank_count = rank_count,
+                             .config = *config,
+                             .registers_buffers = config->local_register,
                              .windows.mutex = PTHREAD_MUTEX_INITIALIZER};
   return ncclSuccess;
 }
 
-void comm_free(struct ncclComm *comm) {
-  windows_free(comm);
+static void leave_seat(struct ncclComm *comm) {
+  if (!comm->seat) return;
   if (comm->is_tenant) tenants_leave(comm->seat->device);
-  if (comm->seat) crew_leave(comm->seat);
+  crew_leave(comm->seat);
+  comm->seat = NULL;
+}
+
+void comm_conclude_init(struct ncclComm *comm, ncclResult_t result) {
+  if (result == ncclSuccess) {
+    comm->ready = true;
+  } else {
+    leave_seat(comm);
+    comm->background_error = result;
+  }
+}
+
+static void comm_free(struct ncclComm *comm) {
+  windows_free(comm);
+  leave_seat(comm);
   scaled_sums_free(comm);
+  family_free(&comm->family);
   *(volatile uint64_t *)&comm->magic = 0;
   free(comm);
 }
@@ -41,12 +57,25 @@ ncclResult_t comm_check_handle(const struct ncclComm *comm, const char *function
               (const void *)comm);
 }
 
-ncclResult_t comm_acquire(struct ncclComm *comm, const char *function) {
+ncclResult_t comm_check_settled(const struct ncclComm *comm, const char *function) {
+  if (comm->pending == 0) return ncclSuccess;
+  return FAIL(ncclInvalidArgument,
+              "%s: the communicator's previous operation is still in progress. Poll "
+              "ncclCommGetAsyncError until it gives something else than ncclInProgress",
+              function);
+}
+
+ncclResult_t comm_check_ready(const struct ncclComm *comm, const char *function) {
   TRY(comm_check_handle(comm, function));
-  if (!comm->ready) {
-    return FAIL(ncclInvalidUsage,
-                "%s: the communicator's init has failed, or its group has not ended", function);
-  }
+  if (comm->ready) return ncclSuccess;
+  TRY(comm_check_settled(comm, function));
+  const ncclResult_t error = comm->background_error;
+  if (error != ncclSuccess) return FAIL(error, "%s: the communicator's init has failed", function);
+  return FAIL(ncclInvalidUsage, "%s: the group of the communicator's init has not ended", function);
+}
+
+ncclResult_t comm_acquire(struct ncclComm *comm, const char *function) {
+  TRY(comm_check_ready(comm, function));
   comm->users++;
   log_set_device(comm->ordinal);
   return ncclSuccess;
@@ -57,6 +86,11 @@ void comm_release(struct ncclComm *comm) {
 }
 
 ncclResult_t comm_check_usable(struct ncclComm *comm) {
+  TRY(comm_check_settled(comm, "no call can be made"));
+  if (comm->halted) {
+    return FAIL(ncclInvalidUsage,
+                "the communicator has been revoked, or shrunk with NCCL_SHRINK_ABORT");
+  }
   if (comm->finalized) return FAIL(ncclInvalidUsage, "the communicator has been finalized");
   if (comm->suspended) {
     return FAIL(ncclInvalidUsage, "the communicator is suspended. Call ncclCommResume first");
@@ -64,8 +98,53 @@ ncclResult_t comm_check_usable(struct ncclComm *comm) {
   return health_of(comm);
 }
 
-ncclResult_t comm_finalize(struct ncclComm *comm) {
-  comm->finalized = true;
+void comm_hold(struct ncclComm *comm) {
+  comm->holders++;
+  if (comm->ready) comm->background_error = ncclSuccess;
+}
+
+void comm_let_go(struct ncclComm *comm) {
+  comm->holders--;
+}
+
+void comm_begin_pending(struct ncclComm *comm) {
+  comm->pending++;
+}
+
+void comm_end_pending(struct ncclComm *comm, ncclResult_t result) {
+  if (result != ncclSuccess) comm->background_error = result;
+  comm->pending--;
+}
+
+// That a halted rank's calls gave up is what was asked for.
+static ncclResult_t read_state(struct ncclComm *comm) {
+  if (comm->pending > 0) return ncclInProgress;
+  TRY(comm->background_error);
+  if (!comm->ready) return ncclInProgress;
+  log_set_device(comm->ordinal);
+  return comm->halted ? ncclSuccess : health_of(comm);
+}
+
+// Not as a user, as a thread that polls would keep comm_await_silence waiting.
+ncclResult_t comm_state(struct ncclComm *comm) {
+  comm->holders++;
+  const ncclResult_t state = read_state(comm);
+  comm->holders--;
+  return state;
+}
+
+static void await_zero(const atomic_int *count) {
+  while (*count > 0) usleep(USER_POLL_MICROSECONDS);
+}
+
+void comm_halt(struct ncclComm *comm) {
+  comm->halted = true;
+  comm->interruptions++;
+  board_mark_departure(&comm->seat->crew->transport.board, comm->rank, RANK_REVOKED);
+}
+
+ncclResult_t comm_await_silence(struct ncclComm *comm) {
+  await_zero(&comm->users);
   const ncclResult_t collectives = order_await_calls(&comm->seat->order);
   const ncclResult_t one_sided = one_sided_drain(comm->seat);
   return collectives != ncclSuccess ? collectives : one_sided;
@@ -77,10 +156,6 @@ static void depart(const struct ncclComm *comm, enum presence how) {
        comm->rank_count, how == RANK_ABORTED ? "Abort" : "Destroy");
 }
 
-static void await_users(const struct ncclComm *comm) {
-  while (comm->users > 0) usleep(USER_POLL_MICROSECONDS);
-}
-
 static bool join_within(pthread_t thread, long milliseconds) {
   struct timespec deadline;
   clock_gettime(CLOCK_REALTIME, &deadline);
@@ -90,11 +165,16 @@ static bool join_within(pthread_t thread, long milliseconds) {
   return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
+bool comm_claim_end(struct ncclComm *comm) {
+  return !atomic_exchange(&comm->is_ending, true);
+}
+
 ncclResult_t comm_destroy(struct ncclComm *comm) {
   ncclResult_t result = ncclSuccess;
+  await_zero(&comm->holders);
   if (comm->ready) {
-    await_users(comm);
-    result = comm_finalize(comm);
+    comm->finalized = true;
+    result = comm_await_silence(comm);
     depart(comm, RANK_DESTROYED);
     // Now also for graphs and the program's kernels.
     if (result == ncclSuccess) result = one_sided_drain(comm->seat);
@@ -103,9 +183,15 @@ ncclResult_t comm_destroy(struct ncclComm *comm) {
   return result;
 }
 
-static void *reap(void *comm) {
-  await_users(comm);
-  comm_finalize(comm);
+static void *reap(void *argument) {
+  struct ncclComm *comm = argument;
+  await_zero(&comm->holders);
+  if (comm->ready) {
+    // Its init may have succeeded only just now.
+    board_mark_departure(&comm->seat->crew->transport.board, comm->rank, RANK_ABORTED);
+    comm->finalized = true;
+    comm_await_silence(comm);
+  }
   comm_free(comm);
   return NULL;
 }
@@ -113,8 +199,10 @@ static void *reap(void *comm) {
 // The rank's calls may be queued behind other work, and freeing may wait for other communicators'
 // kernels. So a thread does both, and is left to it if that takes long.
 ncclResult_t comm_abort(struct ncclComm *comm) {
-  if (!comm->ready) return comm_destroy(comm);
-  depart(comm, RANK_ABORTED);
+  const bool frees = comm_claim_end(comm);
+  comm->interruptions++;
+  if (comm->ready) depart(comm, RANK_ABORTED);
+  if (!frees) return ncclSuccess;
   pthread_t reaper;
   TRY(thread_start(&reaper, "reaper", reap, comm));
   if (!join_within(reaper, ABORT_PATIENCE_MILLISECONDS)) pthread_detach(reaper);

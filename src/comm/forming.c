@@ -123,10 +123,13 @@ static enum queue_wish wish_for_queues(const struct forming *forming) {
 
 static struct outcome connect_engines(const struct forming *forming) {
   struct seat *seat = forming->seat;
-  const struct engines_request request = {
-      &forming->init->config, seat->device,        &seat->crew->transport.board,
-      forming->partitions,    forming->rank_count, seat->rank,
-      forming->wish};
+  const struct engines_request request = {&forming->init->comm->config,
+                                          seat->device,
+                                          &seat->crew->transport.board,
+                                          forming->partitions,
+                                          forming->rank_count,
+                                          seat->rank,
+                                          forming->wish};
   struct outcome outcome = {0};
   struct text reason = TEXT_IN(outcome.cause);
   outcome.lacks_queues = !engines_connect(&seat->engines, &request, &reason);
@@ -171,7 +174,22 @@ static ncclResult_t decide(struct forming *forming) {
   for (int rank = 0; rank < forming->rank_count; rank++)
     forming->partitions[rank] = forming->records[rank].partition;
   forming->wish = wish_for_queues(forming);
+  forming->init->comm->family.secret = forming->records[0].family_secret;
+  forming->init->comm->hash = forming->records[0].courier.name;
   return ncclSuccess;
+}
+
+// A rank that is aborted at the last moment fails alone, and the others' calls must learn of it.
+static ncclResult_t connect_all(struct forming *forming) {
+  const ncclResult_t result =
+      agree(forming, (struct outcome){.result = if_leader(forming, connect_crew)});
+  if (result == ncclSuccess) return result;
+  struct crew *crew = forming->seat->crew;
+  pthread_mutex_lock(&crew->mutex);
+  if (crew->transport.board.on_host)
+    board_mark_departure(&crew->transport.board, forming->seat->rank, RANK_ABORTED);
+  pthread_mutex_unlock(&crew->mutex);
+  return result;
 }
 
 static ncclResult_t form(struct forming *forming) {
@@ -182,7 +200,7 @@ static ncclResult_t form(struct forming *forming) {
   settle_engines(forming);
   if (forming->wish != WISH_NO_QUEUES)
     TRY(agree(forming, (struct outcome){.result = engines_start(&forming->seat->engines)}));
-  TRY(agree(forming, (struct outcome){.result = if_leader(forming, connect_crew)}));
+  TRY(connect_all(forming));
   board_start_watching(&forming->seat->crew->transport.board);
   INFO(SUBSYS_INIT, "GIN is %s: %s", forming->gin.open ? "enabled" : "disabled",
        forming->gin.reason);

@@ -1,16 +1,9 @@
 #include "comm/group.h"
 
-#include <stdlib.h>
-
+#include "comm/endings.h"
 #include "comm/window_registration.h"
 #include "core/error.h"
 #include "core/thread.h"
-
-struct ending {
-  struct ending *next;
-  struct ncclComm *comm;
-  ncclResult_t (*end)(struct ncclComm *comm);
-};
 
 struct call_list {
   struct one_sided_call *first;
@@ -20,6 +13,9 @@ struct call_list {
 struct group {
   int depth;
   ncclResult_t error;
+  // Of its inits and endings.
+  bool some_block;
+  bool some_do_not_block;
   struct init *inits;
   struct joint_work *registrations;
   struct call_list sends;
@@ -44,11 +40,23 @@ ncclResult_t group_note(ncclResult_t result) {
   return result;
 }
 
+ncclResult_t group_end_after(ncclResult_t result) {
+  group_note(result);
+  keep_first_error(&result, group_end());
+  return result;
+}
+
+static ncclResult_t note_mode(bool blocks) {
+  *(blocks ? &open_group.some_block : &open_group.some_do_not_block) = true;
+  if (!open_group.some_block || !open_group.some_do_not_block) return ncclSuccess;
+  return FAIL(ncclInvalidArgument, "a group cannot mix blocking and non-blocking communicators");
+}
+
 ncclResult_t group_add_init(struct init *init) {
   group_start();
   init->next = open_group.inits;
   open_group.inits = init;
-  return group_end();
+  return group_end_after(note_mode(init->blocks));
 }
 
 struct calls *group_calls(void) {
@@ -61,8 +69,7 @@ ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t 
   group_note(result);
   keep_first_error(&result, group_note(registrations_append(&open_group.registrations, comm, buffer,
                                                             bytes, handle, result)));
-  keep_first_error(&result, group_end());
-  return result;
+  return group_end_after(result);
 }
 
 ncclResult_t group_add_one_sided(struct one_sided_call *call) {
@@ -82,13 +89,10 @@ ncclResult_t group_add_closing_work(struct ncclComm *comm, const struct joint_st
 }
 
 ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm)) {
-  if (open_group.depth == 0) return end(comm);
-  struct ending **link = &open_group.endings;
-  while (*link) link = &(*link)->next;
-  *link = malloc(sizeof **link);
-  if (!*link) return FAIL_NO_MEMORY();
-  **link = (struct ending){NULL, comm, end};
-  return ncclSuccess;
+  group_start();
+  ncclResult_t result = end == comm_destroy ? ncclSuccess : note_mode(comm->blocks);
+  keep_first_error(&result, endings_append(&open_group.endings, comm, end));
+  return group_end_after(result);
 }
 
 static void *run_init(void *init) {
@@ -115,6 +119,16 @@ static ncclResult_t run_inits(struct init *inits, ncclResult_t error) {
     struct init *next = inits->next;
     keep_first_error(&error, init_end(inits));
     inits = next;
+  }
+  return error;
+}
+
+static ncclResult_t start_inits(struct init *inits) {
+  ncclResult_t error = ncclSuccess;
+  while (inits) {
+    struct init *init = inits;
+    inits = init->next;
+    keep_first_error(&error, init_start_in_background(init));
   }
   return error;
 }
@@ -151,15 +165,12 @@ ncclResult_t group_end(void) {
   struct group group = open_group;
   open_group = (struct group){0};
 
-  ncclResult_t result = run_inits(group.inits, group.error);
+  const bool in_background = group.some_do_not_block && group.error == ncclSuccess;
+  ncclResult_t result =
+      in_background ? start_inits(group.inits) : run_inits(group.inits, group.error);
   result = rounds_run(group.registrations, result);
   result = run_calls(&group, result);
   result = rounds_run(group.closing_work, result);
-  while (group.endings) {
-    struct ending *ending = group.endings;
-    group.endings = ending->next;
-    keep_first_error(&result, ending->end(ending->comm));
-    free(ending);
-  }
-  return result;
+  keep_first_error(&result, endings_run(group.endings));
+  return result == ncclSuccess && in_background ? ncclInProgress : result;
 }

@@ -8,7 +8,11 @@
 #include "comm/rounds.h"
 
 void group_start(void);
+// ncclInProgress if it has left inits or endings to run in the background.
 ncclResult_t group_end(void);
+// For a function that opened a group for its own work: notes that work's result, and ends the
+// group.
+ncclResult_t group_end_after(ncclResult_t result);
 // Returns `result`. If that is an error, an open group will start nothing and fail with it.
 ncclResult_t group_note(ncclResult_t result);
 
@@ -24,7 +28,7 @@ ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t 
 ncclResult_t group_add_one_sided(struct one_sided_call *call);
 // For work that comes after the group's calls. Takes over the caller's use of the communicator.
 ncclResult_t group_add_closing_work(struct ncclComm *comm, const struct joint_steps *steps);
-// For finalize and destroy, which come after the group's calls.
+// As endings_append. It runs even if the group fails.
 ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm));
 
 #endif

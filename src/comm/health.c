@@ -24,6 +24,13 @@ static void describe_stall(int rank, int engine, int peer, struct text *text) {
   text_append(text, ". PARTCCL_ENGINE_TIMEOUT_MS sets how long it may");
 }
 
+const char *health_describe_fate(enum presence presence) {
+  if (presence == RANK_REVOKED) return "has revoked its communicator";
+  if (presence == RANK_DESTROYED) return "has destroyed its communicator";
+  if (presence == RANK_ABORTED) return "has aborted its communicator, or failed";
+  return "has died, or exited without destroying its communicator";
+}
+
 static ncclResult_t describe_fault(const struct ncclComm *comm, struct text *text) {
   const struct shared_board *board = &comm->seat->crew->transport.board;
   const int witness = find_witness(board->on_host, comm->rank_count);
@@ -40,11 +47,8 @@ static ncclResult_t describe_fault(const struct ncclComm *comm, struct text *tex
     describe_stall(witness, report->engine, culprit, text);
     return witness == comm->rank ? ncclSystemError : ncclRemoteError;
   }
-  const enum presence presence = board_presence(board, culprit);
-  const char *fate = "has died, or exited without destroying its communicator";
-  if (presence == RANK_DESTROYED) fate = "has destroyed its communicator";
-  if (presence == RANK_ABORTED) fate = "has aborted its communicator, or failed";
-  text_append(text, "a call cannot end, as rank %d %s", culprit, fate);
+  text_append(text, "a call cannot end, as rank %d %s", culprit,
+              health_describe_fate(board_presence(board, culprit)));
   return culprit == comm->rank ? ncclInvalidUsage : ncclRemoteError;
 }
 

@@ -8,5 +8,7 @@
 ncclResult_t health_of(struct ncclComm *comm);
 // For a call that was just submitted: a failure that began after it had ended is not its own.
 ncclResult_t health_after_call(struct ncclComm *comm);
+// To follow "rank N".
+const char *health_describe_fate(enum presence presence);
 
 #endif

@@ -1,33 +1,22 @@
 #include "comm/init.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/random.h>
 
 #include "comm/forming.h"
 #include "comm/options.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/log.h"
+#include "core/thread.h"
 #include "topology/tenants.h"
 
-static ncclResult_t take_seat(struct init *init) {
-  const struct init_request *request = &init->request;
-  const struct config *config = &init->config;
-  struct seat_options options;
-  struct device *device = NULL;
-  uint64_t green_context = 0;
-  TRY(options_resolve(request->config, config, request->rank, &options));
-  TRY(device_open(config, request->ordinal, &device, &green_context));
-  log_set_device(device->ordinal);
-  TRY(comm_create(request->rank, request->rank_count, &init->comm));
-  init->comm->ordinal = device->ordinal;
-  init->comm->registers_buffers = config->local_register;
-  TRY(crew_join(request->rank_count > 1 ? &request->id : NULL, request->rank, device, &options,
-                &init->comm->seat));
-  // A lone rank's kernels wait for nobody, and so hold nobody up.
-  if (request->rank_count > 1) TRY(tenants_enter(device));
-  init->comm->is_tenant = request->rank_count > 1;
-
-  const struct courier_address *courier = &init->comm->seat->crew->address;
+static ncclResult_t describe_rank(struct init *init) {
+  const struct ncclComm *comm = init->comm;
+  const struct config *config = &comm->config;
+  const struct device *device = comm->seat->device;
+  const struct courier_address *courier = &comm->seat->crew->address;
   init->record = (struct rank_record){.build = hash_text(PARTCCL_VERSION),
                                       .courier = *courier,
                                       .context = device->context_id,
@@ -35,48 +24,148 @@ static ncclResult_t take_seat(struct init *init) {
                                       .cache_bytes = device->cache_bytes,
                                       .first_epoch = config->test_first_epoch,
                                       .backend = device->backend->kind,
-                                      .algorithm = options.algorithm,
+                                      .algorithm = comm->seat->options.algorithm,
                                       .protocols = config->protocols,
                                       .admits_sharing = config->multi_rank_gpu,
                                       .gin_type = config->gin_type,
                                       .gin_on_partitions = config->gin_on_partitions};
-  partition_identify(config, device, courier->name, green_context, &init->record.partition);
+  partition_identify(config, device, courier->name, comm->green_context, &init->record.partition);
+  if (getentropy(&init->record.family_secret, sizeof init->record.family_secret) == 0)
+    return ncclSuccess;
+  return FAIL_SYSTEM(errno, "no random numbers");
+}
+
+static ncclResult_t take_seat(struct init *init, struct device *device) {
+  struct ncclComm *comm = init->comm;
+  const struct berth *berth = &init->berth;
+  const bool has_peers = berth->rank_count > 1;
+  comm->rank = berth->rank;
+  comm->rank_count = berth->rank_count;
+  struct seat_options options;
+  options_resolve(&comm->wishes, &comm->config, comm->rank, &options);
+  TRY(crew_join(has_peers ? &berth->id : NULL, comm->rank, device, &options, &comm->seat));
+  // A lone rank's kernels wait for nobody, and so hold nobody up.
+  if (has_peers) TRY(tenants_enter(device));
+  comm->is_tenant = has_peers;
+  return describe_rank(init);
+}
+
+static ncclResult_t create_comm(struct init *init, const struct config *config,
+                                const ncclConfig_t *given) {
+  TRY(comm_create(config, &init->comm));
+  comm_hold(init->comm);
+  TRY(options_read(given, &init->comm->wishes));
+  init->comm->blocks = options_block(&init->comm->wishes, config);
   return ncclSuccess;
 }
 
-ncclResult_t init_prepare(const struct init_request *request, struct init **prepared) {
-  struct init *init = calloc(1, sizeof *init);
-  if (!init) return FAIL_NO_MEMORY();
-  init->request = *request;
-  config_load(&init->config);
-  log_banner();
-  const ncclResult_t result = take_seat(init);
-  *request->handle = init->comm;
-  if (result != ncclSuccess) {
-    init_cancel(init, result);
-    init_end(init);
-    return result;
-  }
-  *prepared = init;
+static ncclResult_t create_first_rank(struct init *init, const struct init_request *request,
+                                      const struct config *config) {
+  TRY(create_comm(init, config, request->config));
+  struct device *device = NULL;
+  TRY(device_open(config, request->ordinal, &device, &init->comm->green_context));
+  log_set_device(device->ordinal);
+  init->comm->ordinal = device->ordinal;
+  init->blocks = init->comm->blocks || request->always_blocks;
+  return take_seat(init, device);
+}
+
+static ncclResult_t create_child(struct init *init, const ncclConfig_t *given) {
+  const struct ncclComm *parent = init->assembly.parent;
+  TRY(create_comm(init, &parent->config, given ? given : &parent->wishes));
+  init->comm->ordinal = parent->ordinal;
+  init->comm->green_context = parent->green_context;
+  if (init->assembly.motion.kind == MOTION_GROW) init->blocks = init->comm->blocks;
+  pthread_mutex_lock(&parent->seat->crew->mutex);
+  init->units = parent->seat->last_queue.units;
+  pthread_mutex_unlock(&parent->seat->crew->mutex);
   return ncclSuccess;
 }
 
-static ncclResult_t join(const struct init *init, struct bootstrap **bootstrap) {
-  const struct init_request *request = &init->request;
-  if (request->rank_count > 1) {
-    return bootstrap_join(&init->config, &request->id, request->rank, request->rank_count,
-                          bootstrap);
-  }
+static ncclResult_t join(const struct berth *berth, const struct config *config,
+                         struct bootstrap **bootstrap) {
+  if (berth->rank_count > 1)
+    return bootstrap_join(config, &berth->id, berth->rank, berth->rank_count, bootstrap);
   // PyTorch makes one-rank communicators from ids that it never filled in.
-  bootstrap_discard(&request->id);
+  bootstrap_discard(&berth->id);
   return ncclSuccess;
+}
+
+static void give_up_berth(const struct berth *berth, const struct config *config) {
+  struct bootstrap *bootstrap = NULL;
+  join(berth, config, &bootstrap);
+  bootstrap_leave(bootstrap);
+}
+
+static void cancel(struct init *init, const struct config *config, ncclResult_t reason) {
+  if (init->assembly.parent) assembly_call_off(&init->assembly);
+  give_up_berth(&init->berth, config);
+  if (init->comm) comm_conclude_init(init->comm, reason);
+  init->result = reason;
 }
 
 void init_cancel(struct init *init, ncclResult_t reason) {
-  struct bootstrap *bootstrap = NULL;
-  join(init, &bootstrap);
-  bootstrap_leave(bootstrap);
-  init->result = reason;
+  cancel(init, init->comm ? &init->comm->config : &init->assembly.parent->config, reason);
+}
+
+static ncclResult_t hand_over(struct init *init, const struct config *config, ncclResult_t result,
+                              struct init **prepared) {
+  if (init->handle) *init->handle = init->comm;
+  if (result == ncclSuccess) {
+    *prepared = init;
+    return ncclSuccess;
+  }
+  cancel(init, config, result);
+  init_end(init);
+  return result;
+}
+
+ncclResult_t init_prepare(const struct init_request *request, struct init **prepared) {
+  struct init *init = malloc(sizeof *init);
+  if (!init) return FAIL_NO_MEMORY();
+  *init = (struct init){.handle = request->handle, .berth = request->berth};
+  struct config config;
+  config_load(&config);
+  log_banner();
+  return hand_over(init, &config, create_first_rank(init, request, &config), prepared);
+}
+
+ncclResult_t init_prepare_child(const struct assembly *assembly, ncclResult_t refusal,
+                                ncclComm_t *handle, const ncclConfig_t *config,
+                                struct init **prepared) {
+  struct ncclComm *parent = assembly->parent;
+  const struct motion *motion = &assembly->motion;
+  struct init *init = malloc(sizeof *init);
+  if (!init) return FAIL_NO_MEMORY();
+  *init = (struct init){.handle = handle,
+                        .assembly = *assembly,
+                        .parents_interruptions = parent->interruptions,
+                        .blocks = parent->blocks,
+                        .caller = pthread_self()};
+  // Newcomers must learn of a failure too, and only through this id can they.
+  if (motion->has_invitation)
+    init->berth = (struct berth){motion->invitation, parent->rank, motion->grown_rank_count};
+  comm_hold(parent);
+  ncclResult_t result = assembly_convene(&init->assembly);
+  if (refusal != ncclSuccess) result = refusal;
+  if (result == ncclSuccess && motion->color != NCCL_SPLIT_NOCOLOR)
+    result = create_child(init, config);
+  return hand_over(init, &parent->config, result, prepared);
+}
+
+static bool parent_was_interrupted(const struct init *init) {
+  return init->assembly.parent &&
+         init->assembly.parent->interruptions != init->parents_interruptions;
+}
+
+static ncclResult_t look_out(void *context, bool all_have_come) {
+  const struct init *init = context;
+  if (init->comm && init->comm->interruptions > 0)
+    return FAIL(ncclInvalidUsage, "init was stopped by ncclCommAbort");
+  if (parent_was_interrupted(init))
+    return FAIL(ncclInvalidUsage, "init was stopped, as the parent was aborted or revoked");
+  if (all_have_come || !init->assembly.parent) return ncclSuccess;
+  return assembly_check_attendance(&init->assembly);
 }
 
 static void log_completion(const struct init *init) {
@@ -96,29 +185,86 @@ static void log_completion(const struct init *init) {
        backend_name(init->record.backend), place);
 }
 
-static ncclResult_t run(const struct init *init) {
+static ncclResult_t find_childs_seat(struct init *init) {
+  TRY(assembly_hold(&init->assembly, (struct lookout){look_out, init}, &init->berth));
+  if (!init->comm) return ncclSuccess;
+  TRY(take_seat(init, init->assembly.parent->seat->device));
+  // This may be a helper thread, on which the parent's green context is not current.
+  init->comm->seat->driver = init->caller;
+  init->comm->seat->last_queue.units = init->units;
+  return ncclSuccess;
+}
+
+static ncclResult_t form(struct init *init) {
   struct bootstrap *bootstrap = NULL;
-  TRY(join(init, &bootstrap));
+  TRY(join(&init->berth, &init->comm->config, &bootstrap));
+  if (bootstrap) bootstrap_post_lookout(bootstrap, (struct lookout){look_out, init});
   const ncclResult_t result = form_communicator(init, bootstrap);
   bootstrap_leave(bootstrap);
+  TRY(result);
   if (init->comm->is_tenant) tenants_recount(init->comm->seat->device);
-  return result;
+  log_completion(init);
+  return ncclSuccess;
 }
 
 void init_run(struct init *init) {
-  log_set_device(init->comm->ordinal);
-  init->result = run(init);
-  init->comm->ready = init->result == ncclSuccess;
-  if (init->result == ncclSuccess) log_completion(init);
+  const struct ncclComm *parent = init->assembly.parent;
+  log_set_device(parent ? parent->ordinal : init->comm->ordinal);
+  if (parent) {
+    init->result = find_childs_seat(init);
+    if (init->result != ncclSuccess) give_up_berth(&init->berth, &parent->config);
+  }
+  if (!init->comm) return;
+  if (init->result == ncclSuccess) init->result = form(init);
+  comm_conclude_init(init->comm, init->result);
+}
+
+static void let_go(struct init *init) {
+  if (init->comm) comm_let_go(init->comm);
+  if (init->assembly.parent) comm_let_go(init->assembly.parent);
+  free(init);
 }
 
 ncclResult_t init_end(struct init *init) {
   const ncclResult_t result = init->result;
+  struct ncclComm *comm = init->comm;
   // If the handle has been moved elsewhere since, it stays valid for the caller to destroy.
-  if (result != ncclSuccess && init->comm && *init->request.handle == init->comm) {
-    *init->request.handle = NULL;
-    comm_free(init->comm);
+  const bool takes_back = result != ncclSuccess && comm && *init->handle == comm;
+  if (takes_back) *init->handle = NULL;
+  const bool frees = takes_back && comm_claim_end(comm);
+  let_go(init);
+  if (frees) comm_destroy(comm);
+  return result;
+}
+
+// Programs poll the parent of a split or a shrink, and the new communicator otherwise.
+static struct ncclComm *polled_parent(const struct init *init) {
+  return init->assembly.motion.kind == MOTION_GROW ? NULL : init->assembly.parent;
+}
+
+static void end_in_background(struct init *init) {
+  struct ncclComm *parent = polled_parent(init);
+  if (init->comm) comm_end_pending(init->comm, init->result);
+  if (parent) comm_end_pending(parent, parent_was_interrupted(init) ? ncclSuccess : init->result);
+  let_go(init);
+}
+
+static void *run_in_background(void *init) {
+  init_run(init);
+  end_in_background(init);
+  return NULL;
+}
+
+ncclResult_t init_start_in_background(struct init *init) {
+  if (init->comm) comm_begin_pending(init->comm);
+  if (polled_parent(init)) comm_begin_pending(polled_parent(init));
+  pthread_t thread;
+  const ncclResult_t result = thread_start(&thread, "init", run_in_background, init);
+  if (result == ncclSuccess) {
+    pthread_detach(thread);
+  } else {
+    init_cancel(init, result);
+    end_in_background(init);
   }
-  free(init);
   return result;
 }

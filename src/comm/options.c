@@ -26,7 +26,6 @@ static const struct field {
     FIELD(nvlsCTAs, 22700, 1, INT_MAX),
 };
 
-// Copies the checked fields into `config`, whose others stay unset.
 static ncclResult_t read_fields(const ncclConfig_t *given, ncclConfig_t *config) {
   if (given->size < offsetof(ncclConfig_t, blocking) || given->magic != NCCL_API_MAGIC) {
     return FAIL(ncclInvalidArgument, "the config was not set up with NCCL_CONFIG_INITIALIZER");
@@ -54,20 +53,26 @@ static int blocks_from(int setting, int field, int otherwise) {
   return setting < MAX_BLOCKS ? setting : MAX_BLOCKS;
 }
 
-ncclResult_t options_resolve(const ncclConfig_t *given, const struct config *config, int rank,
-                             struct seat_options *options) {
-  ncclConfig_t checked = NCCL_CONFIG_INITIALIZER;
-  if (given) TRY(read_fields(given, &checked));
+ncclResult_t options_read(const ncclConfig_t *given, ncclConfig_t *wishes) {
+  *wishes = (ncclConfig_t)NCCL_CONFIG_INITIALIZER;
+  return given ? read_fields(given, wishes) : ncclSuccess;
+}
+
+bool options_block(const ncclConfig_t *wishes, const struct config *config) {
+  return (config->blocking == CONFIG_UNSET ? wishes->blocking : config->blocking) != 0;
+}
+
+void options_resolve(const ncclConfig_t *wishes, const struct config *config, int rank,
+                     struct seat_options *options) {
   const int hold = config->test_hold_rank == rank ? config->test_hold_microseconds : 0;
-  int policy = checked.CTAPolicy == NCCL_CONFIG_UNDEF_INT ? 0 : checked.CTAPolicy;
+  int policy = wishes->CTAPolicy == NCCL_CONFIG_UNDEF_INT ? 0 : wishes->CTAPolicy;
   if (config->cta_policy != CONFIG_UNSET) policy = config->cta_policy;
   const bool wants_engines = config->algorithm == ALGO_AUTO && (policy & NCCL_CTA_POLICY_ZERO) != 0;
   *options = (struct seat_options){
       .algorithm = wants_engines ? ALGO_ENGINES : config->algorithm,
-      .min_blocks = blocks_from(config->min_ctas, checked.minCTAs, 1),
-      .max_blocks = blocks_from(config->max_ctas, checked.maxCTAs, MAX_BLOCKS),
+      .min_blocks = blocks_from(config->min_ctas, wishes->minCTAs, 1),
+      .max_blocks = blocks_from(config->max_ctas, wishes->maxCTAs, MAX_BLOCKS),
       .hold_microseconds = hold < UINT16_MAX ? hold : UINT16_MAX,
       .orders_replays = config->graph_mixing,
       .shares_for_graphs = config->graph_register};
-  return ncclSuccess;
 }

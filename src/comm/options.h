@@ -4,8 +4,11 @@
 
 #include "coll/crew.h"
 
-// `given` may be NULL, and may come from a program built against an older or newer header.
-ncclResult_t options_resolve(const ncclConfig_t *given, const struct config *config, int rank,
-                             struct seat_options *options);
+// Gives the fields that are checked, and leaves the others unset. `given` may be NULL, and may come
+// from a program built against an older or newer header.
+ncclResult_t options_read(const ncclConfig_t *given, ncclConfig_t *wishes);
+bool options_block(const ncclConfig_t *wishes, const struct config *config);
+void options_resolve(const ncclConfig_t *wishes, const struct config *config, int rank,
+                     struct seat_options *options);
 
 #endif

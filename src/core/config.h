@@ -35,6 +35,7 @@ struct config {
   bool graph_mixing;
   bool graph_register;
   bool local_register;
+  int blocking;              // 0, 1 or CONFIG_UNSET
   int init_timeout_seconds;  // 0 for no limit
   char host_id[CONFIG_TEXT_BYTES];
   char comm_id[CONFIG_TEXT_BYTES];

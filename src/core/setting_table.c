@@ -167,6 +167,13 @@ const struct setting settings[] = {
      .default_value = "1",
      FIELD(local_register),
      .help = "0 makes `ncclCommRegister` do nothing."},
+    {.name = "NCCL_COMM_BLOCKING",
+     .type = SETTING_INTEGER,
+     .minimum = 0,
+     .maximum = 1,
+     FIELD(blocking),
+     .help = "0 makes communicators non-blocking, and 1 blocking. Wins over the config's "
+             "`blocking`."},
     {.name = "PARTCCL_INIT_TIMEOUT",
      .type = SETTING_INTEGER,
      .default_value = "600",

@@ -26,9 +26,12 @@ static void open_gates(const struct shared_board *board) {
 }
 
 void board_mark_departure(const struct shared_board *board, int rank, enum presence how) {
-  uint32_t present = RANK_PRESENT;
-  __atomic_compare_exchange_n(&board->on_host->ranks[rank].presence, &present, how, false,
-                              __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  uint32_t *presence = &board->on_host->ranks[rank].presence;
+  uint32_t seen = RANK_PRESENT;
+  while (
+      presence_is_member(seen) &&
+      !__atomic_compare_exchange_n(presence, &seen, how, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+    continue;
   open_gates(board);
 }
 
@@ -65,7 +68,7 @@ static void look_for_deaths(void *context) {
   if (!board->everyone_has_signed) return;
   for (int rank = 0; rank < site->rank_count; rank++) {
     const int process = site->ranks[rank].process;
-    if (process == site->process || board_presence(board, rank) != RANK_PRESENT) continue;
+    if (process == site->process || !presence_is_member(board_presence(board, rank))) continue;
     struct flock lock = signature_of(process);
     if (fcntl(board->ticket.descriptor, F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK) {
       board_mark_departure(board, rank, RANK_DIED);

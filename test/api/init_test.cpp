@@ -97,12 +97,6 @@ JOB_TEST(Init, ConfigsOfOlderAndNewerPrograms, Grouped(2)) {
   }
 }
 
-JOB_TEST(Init, NonBlockingCompletesAtOnce, Threads(2), Grouped(2)) {
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  ExpectWorkingWith(driver, config);
-}
-
 JOB_TEST(Init, RanksMayLimitTheirBlocksDifferently, Threads(2)) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.minCTAs = 1;

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -25,7 +26,8 @@ static void copy_address(union address *address, const struct sockaddr *source) 
 }
 
 socklen_t address_bytes(const union address *address) {
-  return bytes_of_family(address->any.sa_family);
+  return address_is_local(address) ? sizeof address->local
+                                   : bytes_of_family(address->any.sa_family);
 }
 
 uint16_t address_port(const union address *address) {
@@ -33,12 +35,22 @@ uint16_t address_port(const union address *address) {
 }
 
 struct address_text address_name(const union address *address) {
+  struct address_text name;
+  if (address_is_local(address)) {
+    snprintf(name.chars, sizeof name.chars, "@%.*s", (int)sizeof address->local.name,
+             address->local.name);
+    return name;
+  }
   char host[INET6_ADDRSTRLEN + IF_NAMESIZE] = "?";
   getnameinfo(&address->any, address_bytes(address), host, sizeof host, NULL, 0, NI_NUMERICHOST);
-  struct address_text name;
   snprintf(name.chars, sizeof name.chars, address->any.sa_family == AF_INET ? "%s:%u" : "[%s]:%u",
            host, address_port(address));
   return name;
+}
+
+void address_from_number(uint64_t number, union address *address) {
+  address->local = (struct local_address){.family = AF_UNIX};
+  snprintf(address->local.name, sizeof address->local.name, "partccl:%016" PRIx64, number);
 }
 
 static bool is_port(const char *digits) {

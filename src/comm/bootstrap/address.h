@@ -9,21 +9,34 @@
 #include "core/config.h"
 #include "nccl.h"
 
+// An abstract Unix socket's. A sockaddr_un would not fit into a unique id.
+struct local_address {
+  sa_family_t family;
+  char zero;
+  char name[25];
+};
+
 union address {
   struct sockaddr any;
   struct sockaddr_in v4;
   struct sockaddr_in6 v6;
+  struct local_address local;
 };
 
 struct address_text {
   char chars[80];
 };
 
-// 0 if the family is neither IPv4 nor IPv6.
+// 0 if the family is none of these.
 socklen_t address_bytes(const union address *address);
 uint16_t address_port(const union address *address);
 struct address_text address_name(const union address *address);
 
+static inline bool address_is_local(const union address *address) {
+  return address->any.sa_family == AF_UNIX;
+}
+
+void address_from_number(uint64_t number, union address *address);
 // Resolves NCCL_COMM_ID.
 ncclResult_t address_from_comm_id(const struct config *config, union address *address);
 // The address of the best interface that the settings allow, with port 0.

@@ -1,4 +1,4 @@
-// How ranks that hold one unique id find each other: all-gathers through a root, over TCP.
+// How ranks that hold one unique id find each other: all-gathers through a root.
 #ifndef PARTCCL_COMM_BOOTSTRAP_BOOTSTRAP_H
 #define PARTCCL_COMM_BOOTSTRAP_BOOTSTRAP_H
 
@@ -17,8 +17,18 @@ struct job_secret {
 
 struct bootstrap;
 
+// Asked now and then during a wait, which ends with any error that it gives. Until all ranks have
+// come, the root cannot tell that one of them never will.
+struct lookout {
+  ncclResult_t (*look)(void *context, bool all_have_come);
+  void *context;
+};
+
 // Starts a root in this process, unless NCCL_COMM_ID leaves that to rank 0.
 ncclResult_t bootstrap_create_id(const struct config *config, ncclUniqueId *id);
+// For ranks of one host that share a secret: each makes the same id for the same topic, and the
+// first to join starts the root.
+void bootstrap_derive_id(const struct job_secret *secret, uint64_t topic, ncclUniqueId *id);
 // Refuses an id that bootstrap_create_id did not make. Under NCCL_COMM_ID, where each rank may make
 // the id itself, the secret depends on the port alone.
 ncclResult_t bootstrap_secret_of(const ncclUniqueId *id, struct job_secret *secret);
@@ -28,6 +38,7 @@ void bootstrap_discard(const ncclUniqueId *id);
 // Does not wait for the other ranks.
 ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id, int rank,
                             int rank_count, struct bootstrap **bootstrap);
+void bootstrap_post_lookout(struct bootstrap *bootstrap, struct lookout lookout);
 // Fills `records` with every rank's record, in rank order. Fails on every rank, with the cause, if
 // a rank is repeated or has left, if rank counts or record sizes differ, or at the time limit.
 ncclResult_t bootstrap_all_gather(struct bootstrap *bootstrap, const void *record,

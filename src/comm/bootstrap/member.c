@@ -16,6 +16,7 @@ enum {
   // The root knows who is missing, so its time limit should run out first.
   ROOT_GRACE_SECONDS = 2,
   LONGEST_RETRY_MILLISECONDS = 64,
+  LOOKOUT_MICROSECONDS = 20000,
 };
 
 struct bootstrap {
@@ -23,10 +24,21 @@ struct bootstrap {
   struct greeting greeting;
   int socket;         // -1 until connected
   struct root *root;  // if it runs in this process
+  struct lookout lookout;
+  bool all_have_come;
 };
 
 static struct address_text root_name(const struct bootstrap *bootstrap) {
   return address_name(&bootstrap->id.root_address);
+}
+
+static bool is_derived(const struct bootstrap *bootstrap) {
+  return address_is_local(&bootstrap->id.root_address);
+}
+
+static ncclResult_t look_out(const struct bootstrap *bootstrap) {
+  const struct lookout *lookout = &bootstrap->lookout;
+  return lookout->look ? lookout->look(lookout->context, bootstrap->all_have_come) : ncclSuccess;
 }
 
 static int connect_and_greet(struct bootstrap *bootstrap, int64_t deadline) {
@@ -39,14 +51,21 @@ static int connect_and_greet(struct bootstrap *bootstrap, int64_t deadline) {
   return 0;
 }
 
+static const char *keeper_of_root(const struct bootstrap *bootstrap) {
+  if (is_derived(bootstrap)) return "the rank that came first";
+  return bootstrap->id.rank_0_starts_root ? "rank 0" : "the process that made the unique id";
+}
+
 static ncclResult_t fail_to_reach_root(const struct bootstrap *bootstrap, int error) {
   if (error == ETIME) {
     return FAIL(ncclTimeout, "init gave up after %u s (PARTCCL_INIT_TIMEOUT) waiting for %s, at %s",
-                bootstrap->greeting.timeout_seconds,
-                bootstrap->id.rank_0_starts_root ? "rank 0" : "the process that made the unique id",
+                bootstrap->greeting.timeout_seconds, keeper_of_root(bootstrap),
                 root_name(bootstrap).chars);
   }
-  if (error == ECONNREFUSED || error == ECONNRESET || error == EPIPE) {
+  const bool has_ended = error == ECONNREFUSED || error == ECONNRESET || error == EPIPE;
+  if (has_ended && is_derived(bootstrap))
+    return FAIL(ncclRemoteError, "init failed, as the process of another rank has ended");
+  if (has_ended) {
     return FAIL(
         ncclRemoteError,
         "nobody answers for this unique id at %s: the process that made it (usually rank 0) "
@@ -58,16 +77,25 @@ static ncclResult_t fail_to_reach_root(const struct bootstrap *bootstrap, int er
 
 static bool may_come_up_yet(int error) {
   return error == ECONNREFUSED || error == ECONNRESET || error == EHOSTUNREACH ||
-         error == ETIMEDOUT;
+         error == ETIMEDOUT || error == EAGAIN;
 }
 
-static ncclResult_t wait_for_rank_0(struct bootstrap *bootstrap) {
+static ncclResult_t start_root_if_first(struct bootstrap *bootstrap) {
+  struct unique_id *id = &bootstrap->id;
+  const ncclResult_t result =
+      root_start(&id->root_address, &id->secret, (int)bootstrap->greeting.timeout_seconds);
+  return result == ncclInProgress ? ncclSuccess : result;
+}
+
+static ncclResult_t wait_for_root(struct bootstrap *bootstrap) {
   const int64_t deadline = deadline_in(bootstrap->greeting.timeout_seconds);
   for (int pause = 1;; pause = pause < LONGEST_RETRY_MILLISECONDS ? 2 * pause : pause) {
+    if (is_derived(bootstrap)) TRY(start_root_if_first(bootstrap));
     const int error = connect_and_greet(bootstrap, deadline);
     if (error == 0) return ncclSuccess;
     if (!may_come_up_yet(error)) return fail_to_reach_root(bootstrap, error);
     if (clock_microseconds() >= deadline) return fail_to_reach_root(bootstrap, ETIME);
+    TRY(look_out(bootstrap));
     poll(NULL, 0, pause);
   }
 }
@@ -75,6 +103,7 @@ static ncclResult_t wait_for_rank_0(struct bootstrap *bootstrap) {
 static ncclResult_t reach_root(struct bootstrap *bootstrap) {
   struct unique_id *id = &bootstrap->id;
   const int timeout_seconds = (int)bootstrap->greeting.timeout_seconds;
+  if (is_derived(bootstrap)) return wait_for_root(bootstrap);
   if (id->rank_0_starts_root) {
     if (bootstrap->greeting.rank != 0) return ncclSuccess;  // the first all-gather waits for it
     root_discard(&id->secret);  // that of a failed init may still hold the port
@@ -112,6 +141,10 @@ ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id,
   return result;
 }
 
+void bootstrap_post_lookout(struct bootstrap *bootstrap, struct lookout lookout) {
+  bootstrap->lookout = lookout;
+}
+
 static void send_record(const struct bootstrap *bootstrap, const void *record, size_t bytes,
                         int64_t deadline) {
   struct {
@@ -122,6 +155,15 @@ static void send_record(const struct bootstrap *bootstrap, const void *record, s
   if (bytes > 0) memcpy(message.record, record, bytes);
   // If this fails, the root may still have sent the reason before it closed.
   socket_send(bootstrap->socket, &message, sizeof message.bytes + bytes, deadline);
+}
+
+// Errors of the socket, and the deadline, show when the answer is read.
+static ncclResult_t await_answer(const struct bootstrap *bootstrap, int64_t deadline) {
+  for (int64_t now = clock_microseconds(); now < deadline; now = clock_microseconds()) {
+    if (socket_await_input(bootstrap->socket, now + LOOKOUT_MICROSECONDS) != ETIME) break;
+    TRY(look_out(bootstrap));
+  }
+  return ncclSuccess;
 }
 
 static bool is_well_formed(const struct answer_header *header, size_t records_bytes) {
@@ -152,12 +194,17 @@ ncclResult_t bootstrap_all_gather(struct bootstrap *bootstrap, const void *recor
   if (record_bytes > BOOTSTRAP_MAX_RECORD_BYTES) {
     return FAIL(ncclInternalError, "a bootstrap record of %zu bytes is too large", record_bytes);
   }
-  if (bootstrap->socket < 0) TRY(wait_for_rank_0(bootstrap));
+  if (bootstrap->socket < 0) TRY(wait_for_root(bootstrap));
   const int64_t seconds = bootstrap->greeting.timeout_seconds;
   const int64_t deadline = deadline_in(seconds == 0 ? 0 : seconds + ROOT_GRACE_SECONDS);
   send_record(bootstrap, record, record_bytes, deadline);
-  return receive_answer(bootstrap, records, record_bytes * bootstrap->greeting.rank_count,
-                        deadline);
+  TRY(await_answer(bootstrap, deadline));
+  const ncclResult_t result =
+      receive_answer(bootstrap, records, record_bytes * bootstrap->greeting.rank_count, deadline);
+  // The ranks that left may have done so for a cause that the lookout can name.
+  if (result == ncclRemoteError) TRY(look_out(bootstrap));
+  bootstrap->all_have_come = true;
+  return result;
 }
 
 void bootstrap_leave(struct bootstrap *bootstrap) {

@@ -1,5 +1,6 @@
 #include "comm/bootstrap/root.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
@@ -75,6 +76,7 @@ static void *run_root(void *argument) {
 
 static ncclResult_t launch(struct root *root, union address *address, int timeout_seconds) {
   const int error = server_create(address, &root->secret, timeout_seconds, &root->server);
+  if (error == EADDRINUSE && address_is_local(address)) return ncclInProgress;
   if (error != 0) {
     return FAIL_SYSTEM(error, "cannot listen for the other ranks on %s",
                        address_name(address).chars);

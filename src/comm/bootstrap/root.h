@@ -7,7 +7,7 @@
 
 struct root;
 
-// Fills in the port, if that was 0.
+// Fills in the port, if that was 0. ncclInProgress if a local address has a root already.
 ncclResult_t root_start(union address *address, const struct job_secret *secret,
                         int timeout_seconds);
 

@@ -69,7 +69,8 @@ int socket_accept(int listener, int *socket) {
 static bool connected_to_itself(int socket, const union address *address) {
   union address own;
   socklen_t bytes = sizeof own;
-  return getsockname(socket, &own.any, &bytes) == 0 && memcmp(&own, address, bytes) == 0;
+  return !address_is_local(address) && getsockname(socket, &own.any, &bytes) == 0 &&
+         memcmp(&own, address, bytes) == 0;
 }
 
 static int finish_connecting(int socket, const union address *address, int64_t deadline) {
@@ -102,6 +103,10 @@ int socket_send(int socket, const void *data, size_t bytes, int64_t deadline) {
   return 0;
 }
 
+int socket_await_input(int socket, int64_t deadline) {
+  return wait_for(socket, POLLIN, deadline);
+}
+
 int socket_receive_some(int socket, void *data, size_t bytes, size_t *received) {
   while (*received < bytes) {
     const ssize_t count = recv(socket, (char *)data + *received, bytes - *received, 0);
@@ -116,7 +121,7 @@ int socket_receive(int socket, void *data, size_t bytes, int64_t deadline) {
   for (;;) {
     int error = socket_receive_some(socket, data, bytes, &received);
     if (error != EAGAIN) return error;
-    error = wait_for(socket, POLLIN, deadline);
+    error = socket_await_input(socket, deadline);
     if (error != 0) return error;
   }
 }

@@ -1,4 +1,4 @@
-// Non-blocking TCP with deadlines. Functions return 0 or an errno value, and log nothing.
+// Non-blocking streams with deadlines. Functions return 0 or an errno value, and log nothing.
 #ifndef PARTCCL_COMM_BOOTSTRAP_SOCKET_H
 #define PARTCCL_COMM_BOOTSTRAP_SOCKET_H
 
@@ -24,6 +24,7 @@ int socket_accept(int listener, int *socket);
 int socket_connect(const union address *address, int64_t deadline, int *socket);
 
 int socket_send(int socket, const void *data, size_t bytes, int64_t deadline);
+int socket_await_input(int socket, int64_t deadline);
 // ECONNRESET if the other end has closed.
 int socket_receive(int socket, void *data, size_t bytes, int64_t deadline);
 // Takes what has come, and adds it to `received`. EAGAIN until that reaches `bytes`.

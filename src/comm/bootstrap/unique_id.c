@@ -1,6 +1,8 @@
 #include "comm/bootstrap/unique_id.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -8,6 +10,7 @@
 #include "comm/bootstrap/root.h"
 #include "comm/bootstrap/wire.h"
 #include "core/error.h"
+#include "core/hash.h"
 
 _Static_assert(sizeof(struct unique_id) <= sizeof(ncclUniqueId), "the contents must fit the id");
 
@@ -28,13 +31,31 @@ static ncclResult_t start_root_here(const struct config *config, struct unique_i
   return root_start(&contents->root_address, &contents->secret, config->init_timeout_seconds);
 }
 
+static void seal(const struct unique_id *contents, ncclUniqueId *id) {
+  memset(id, 0, sizeof *id);
+  memcpy(id, contents, sizeof *contents);
+}
+
 ncclResult_t bootstrap_create_id(const struct config *config, ncclUniqueId *id) {
   struct unique_id contents = {.magic = WIRE_MAGIC};
   TRY(config->comm_id[0] != '\0' ? point_to_rank_0(config, &contents)
                                  : start_root_here(config, &contents));
-  memset(id, 0, sizeof *id);
-  memcpy(id, &contents, sizeof contents);
+  seal(&contents, id);
   return ncclSuccess;
+}
+
+// The secret differs with the topic too, as a process tells its roots apart by theirs.
+void bootstrap_derive_id(const struct job_secret *secret, uint64_t topic, ncclUniqueId *id) {
+  uint64_t words[2];
+  _Static_assert(sizeof words == sizeof *secret, "two words hold a secret");
+  memcpy(words, secret, sizeof words);
+  words[0] ^= topic;
+  char text[(2 * sizeof words) + 1];
+  snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, words[0], words[1]);
+  struct unique_id contents = {.magic = WIRE_MAGIC};
+  memcpy(&contents.secret, words, sizeof words);
+  address_from_number(hash_text(text), &contents.root_address);
+  seal(&contents, id);
 }
 
 static bool try_to_open(const ncclUniqueId *id, struct unique_id *contents) {
