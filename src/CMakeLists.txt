@@ -3,7 +3,7 @@ target_include_directories(partccl_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 add_library(partccl_objects OBJECT
-  api/call_config.c api/parameters.c api/refused.c api/teams.c comm/window_directory.c
+  api/call_config.c api/parameters.c api/rccl_reports.c api/refused.c api/teams.c comm/window_directory.c
   api/collectives.c api/life_cycle.c api/memory.c api/one_sided.c api/operators.c api/status.c
   api/windows.c
   comm/calls.c comm/comm.c comm/group.c comm/one_sided_calls.c comm/scaled_sum.c

@@ -1,9 +1,9 @@
-// The parts of NCCL's interface that need no communicator: Param calls, a call's config, refusals.
+// The parts of the interface that move no data: Param calls, a call's config, refusals, reports.
 #include <array>
 #include <set>
 #include <vector>
 
-#include "rccl/extras.h"
+#include "rccl/rccl.h"
 #include "support/sandbox.h"
 
 namespace {
@@ -23,6 +23,7 @@ namespace {
 using Parameters = Sandbox;
 using CallConfig = Sandbox;
 using Refusals = Sandbox;
+using RcclReports = Sandbox;
 
 ncclParamHandle_t Bound(const char *key) {
   ncclParamHandle_t handle = nullptr;
@@ -269,6 +270,69 @@ TEST_F(Refusals, OnlyPlainTextIsOfferedAndTheKeyStaysOutOfTheLog) {
     EXPECT_ERROR(ncclSetEncryption(&config), ncclInvalidArgument, "INITIALIZER");
   });
   EXPECT_LACKS(output.err, "hunter2");
+}
+
+void WithOneOfFourRanks(const std::function<void(ncclComm_t)> &body) {
+  Set("PARTCCL_BACKEND", "cpu");
+  Set("NCCL_SOCKET_IFNAME", "lo");
+  std::array<ncclComm_t, 4> comms = {};
+  ASSERT_EQ(ncclCommInitAll(comms.data(), comms.size(), nullptr), ncclSuccess);
+  body(comms[1]);
+  for (ncclComm_t comm : comms) ncclCommDestroy(comm);
+}
+
+// As rccl-tests prints it.
+std::string ReportOn(ncclComm_t comm, int collective, uint64_t count) {
+  std::array<int, 3> plain = {};
+  std::array<int, 3> in_windows = {};
+  auto &[algorithm, protocol, blocks] = plain;
+  EXPECT_EQ(
+      rcclGetAlgoInfo(comm, collective, count, ncclFloat, 0, 0, 1, &algorithm, &protocol, &blocks),
+      ncclSuccess);
+  EXPECT_EQ(rcclSymKGetInfo(comm, collective, count, ncclFloat, ncclSum, in_windows.data(),
+                            &in_windows[1], &in_windows[2]),
+            ncclSuccess);
+  EXPECT_EQ(plain, in_windows) << "one process reaches all its buffers";
+  const char *algorithm_name = "";
+  const char *protocol_name = "";
+  EXPECT_EQ(rcclGetAlgoName(algorithm, &algorithm_name), ncclSuccess);
+  EXPECT_EQ(rcclGetProtocolName(protocol, &protocol_name), ncclSuccess);
+  return std::string(algorithm_name) + " " + protocol_name + " " + std::to_string(blocks);
+}
+
+CHILD_TEST(RcclReports, FollowTheSizeAndTheSettings) {
+  WithOneOfFourRanks([](ncclComm_t comm) {
+    EXPECT_EQ(ReportOn(comm, RCCL_ALL_REDUCE, 0), "oneshot LL 1");
+    EXPECT_EQ(ReportOn(comm, RCCL_ALL_REDUCE, 1 << 24), "direct SIMPLE 1");
+  });
+  Set("PARTCCL_ALGO", "twoshot");
+  WithOneOfFourRanks([](ncclComm_t comm) {
+    EXPECT_EQ(ReportOn(comm, RCCL_ALL_REDUCE, 1 << 24), "twoshot LL128 1");
+  });
+}
+
+CHILD_TEST(RcclReports, RefuseBadArguments) {
+  WithOneOfFourRanks([](ncclComm_t comm) {
+    int out = 0;
+    const auto ask = [&](int collective, uint64_t count, int *last) {
+      return rcclGetAlgoInfo(comm, collective, count, ncclFloat, 0, 0, 1, &out, &out, last);
+    };
+    EXPECT_ERROR(ask(9, 1, &out), ncclInvalidArgument, "collective 9");
+    EXPECT_ERROR(ask(RCCL_ALL_REDUCE, UINT64_MAX, &out), ncclInvalidArgument, "more than a call");
+    EXPECT_ERROR(ask(RCCL_ALL_REDUCE, 1, nullptr), ncclInvalidArgument, "NULL");
+  });
+  const char *name = nullptr;
+  EXPECT_ERROR(rcclGetAlgoName(-1, &name), ncclInvalidArgument, "-1 is not");
+  EXPECT_ERROR(rcclGetProtocolName(3, &name), ncclInvalidArgument, "3 is not");
+}
+
+TEST_F(RcclReports, TheDumpGoesToTheLog) {
+  const Output output = RunInChild([] {
+    std::unordered_map<std::string, std::string> map;
+    WithOneOfFourRanks([&](ncclComm_t comm) { EXPECT_EQ(ncclCommDump(comm, map), ncclSuccess); });
+    EXPECT_ERROR(ncclCommDump(nullptr, map), ncclInvalidArgument, "NULL");
+  });
+  EXPECT_CONTAINS(output.err, "is rank 1 of 4 on device 0: no error");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "api/call_config.h"
+#include "api/rccl_reports.h"
 #include "comm/bootstrap/bootstrap.h"
 #include "comm/bootstrap/socket.h"
 #include "comm/bootstrap/unique_id.h"
