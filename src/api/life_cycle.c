@@ -103,7 +103,7 @@ API(ncclResult_t, ncclCommSplit,
     (ncclComm_t comm, int color, int key, ncclComm_t *newcomm, ncclConfig_t *config)) {
   if (newcomm) *newcomm = NULL;
   TRY(group_note(check_parent(comm, API_NAME)));
-  const struct assembly assembly = {comm, .motion = {MOTION_SPLIT, color, key}};
+  const struct assembly assembly = {comm, .motion = {MOTION_SPLIT, .color = color, .key = key}};
   return group_note(descend(&assembly, ncclSuccess, newcomm, config));
 }
 

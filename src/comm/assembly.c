@@ -132,7 +132,7 @@ static ncclResult_t hold(struct assembly *assembly, struct lookout lookout, stru
 }
 
 ncclResult_t assembly_hold(struct assembly *assembly, struct lookout lookout, struct berth *berth) {
-  struct motion *motions = calloc(assembly->parent->rank_count, sizeof *motions);
+  struct motion *motions = calloc(MAX_RANKS, sizeof *motions);
   if (!motions) {
     assembly_call_off(assembly);
     return FAIL_NO_MEMORY();

@@ -229,7 +229,7 @@ ncclResult_t init_end(struct init *init) {
   const ncclResult_t result = init->result;
   struct ncclComm *comm = init->comm;
   // If the handle has been moved elsewhere since, it stays valid for the caller to destroy.
-  const bool takes_back = result != ncclSuccess && comm && *init->handle == comm;
+  const bool takes_back = result != ncclSuccess && comm && init->handle && *init->handle == comm;
   if (takes_back) *init->handle = NULL;
   const bool frees = takes_back && comm_claim_end(comm);
   let_go(init);

@@ -273,6 +273,12 @@ JOB_TEST(Split, WhileTheParentsCallIsRunning, Threads(2), Processes(2)) {
   ExpectCircles(driver, child, {{1, 0}});
 }
 
+JOB_TEST(Split, OfASuspendedParent, Processes(2)) {
+  const Comm parent(driver);
+  MUST(ncclCommSuspend(parent.first(), NCCL_SUSPEND_MEM));
+  ExpectWhole(driver, Comm(driver, Make(driver, Splitting(parent, {{0, 1}}))));
+}
+
 // Ranks must agree on the policy, which shows whether rank 0 has its parent's.
 JOB_TEST(Split, InheritsTheConfigUnlessItGetsOne, Threads(2)) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
