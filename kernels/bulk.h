@@ -3,11 +3,10 @@
 #ifndef PARTCCL_KERNELS_BULK_H
 #define PARTCCL_KERNELS_BULK_H
 
+#include "kernels/copy.h"
 #include "kernels/header.h"
 
 namespace {
-
-using Data = Pack<kPackBytes>;
 
 DEVICE uint64_t *meeting_flag(const Rank &self, char *heap, int rank) {
   return reinterpret_cast<uint64_t *>(heap + self.layout.meetings) +

@@ -1,6 +1,10 @@
 // The kernels, for AMD, NVIDIA and CPUs alike.
+#include "kernels/combine.h"
 #include "kernels/direct.h"
+#include "kernels/flags.h"
+#include "kernels/fused.h"
 #include "kernels/lines.h"
+#include "kernels/messages.h"
 #include "kernels/overlap.h"
 #include "kernels/shipments.h"
 #include "kernels/staged.h"
@@ -9,8 +13,8 @@
 namespace {
 
 template <kernel_family Family, class Element>
-DEVICE void all_reduce(const launch_head &head, const launch_args &args, int call_index,
-                       Roster &roster) {
+DEVICE void run_collective(const launch_head &head, const launch_args &args, int call_index,
+                           Roster &roster) {
   const struct plan &plan = head.plan;
   const rank_call &call = args.calls[anew(call_index)];
   const bool hopes_for_direct = Family != FAMILY_words && call.reach != REACH_NONE;
@@ -28,7 +32,7 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
   // Under way together with the rank's state, rather than after it.
   Payload first_payload = {};
   if (Family == FAMILY_words && workers.index >= 0) {
-    first_payload = read_payload<Element>(plan, call, 0, pairs_of(plan, workers).first);
+    first_payload = read_first_payload<Element>(plan, call, workers);
   }
   const Rank self(head, call);
   // Blocks that wait for a long call to end are placed unevenly, which costs more than it saves.
@@ -38,15 +42,15 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
 
   Consensus consensus = {kOutOfReach, 0};
   if (all_listen || block_index() == 0) {
-    consensus = exchange_headers<Element>(self, args.views, facts_of(call, Family != FAMILY_words),
-                                          all_listen, roster);
+    consensus = exchange_headers<Element>(
+        self, args.views, facts_of(plan, call, Family != FAMILY_words), all_listen, roster);
   }
   if ((consensus.facts & kUnheard) != 0 || workers.index < 0) {
     // No data for this block.
   } else if (hopes_for_direct && (consensus.facts & kOutOfReach) == 0) {
     if constexpr (Family != FAMILY_words) Direct<Element>(self, roster, consensus).run(steps);
   } else if constexpr (Family == FAMILY_words) {
-    WordsOneShot<Element>(self, workers, roster.scalars, first_payload).run(steps);
+    WordsOneShot<Element>(self, workers, roster.scalars).run(steps, first_payload);
   } else if constexpr (Family == FAMILY_lines) {
     Lines<Element>(self, workers, roster.scalars).run(steps);
   } else {
@@ -56,7 +60,7 @@ DEVICE void all_reduce(const launch_head &head, const launch_args &args, int cal
 }
 
 // A small call's time goes on instructions, not on memory. So the usual calls get copies of the
-// code in which what is known of them is constant. `Ranks` is 0 for any number.
+// code in which what is known of them is constant. `Ranks` is 0 for any number and any collective.
 template <kernel_family Family, int Ranks>
 DEVICE launch_head as_usual(launch_head head) {
   head.is_usual = true;
@@ -64,7 +68,10 @@ DEVICE launch_head as_usual(launch_head head) {
   head.end_step = INT32_MAX;
   head.plan.operation = OPERATION_SUM;
   if (kPartitionsShareMemory) head.plan.one_memory = 1;
-  if (Ranks != 0) head.plan.rank_count = Ranks;
+  if (Ranks != 0) {
+    head.plan.rank_count = Ranks;
+    head.plan.collective = COLLECTIVE_ALL_REDUCE;
+  }
   if (Family == FAMILY_words) head.plan.algorithm = ALGORITHM_WORDS;
   if (Family == FAMILY_bulk) {
     head.plan.algorithm = ALGORITHM_STAGED;
@@ -83,20 +90,23 @@ DEVICE void dispatch(const launch_args &args, int call_index) {
   if constexpr (kLanes > 1 && kIsUsualElement<Element>) {
     if (LIKELY(head.is_usual && (!kPartitionsShareMemory || head.plan.one_memory != 0))) {
       using Usual = InUsualCall<Element>;
-      if (head.plan.rank_count == 2) {
-        all_reduce<Family, Usual>(as_usual<Family, 2>(argument_anew(args).head), args, call_index,
-                                  roster);
-      } else if (head.plan.rank_count == 8) {
-        all_reduce<Family, Usual>(as_usual<Family, 8>(argument_anew(args).head), args, call_index,
-                                  roster);
+      const auto run = [&](const launch_head &usual) __attribute__((always_inline)) {
+        run_collective<Family, Usual>(usual, args, call_index, roster);
+      };
+      const int known_ranks = !kIsMoved<Element> && head.plan.collective == COLLECTIVE_ALL_REDUCE
+                                  ? head.plan.rank_count
+                                  : 0;
+      if (known_ranks == 2) {
+        run(as_usual<Family, 2>(argument_anew(args).head));
+      } else if (known_ranks == 8) {
+        run(as_usual<Family, 8>(argument_anew(args).head));
       } else {
-        all_reduce<Family, Usual>(as_usual<Family, 0>(argument_anew(args).head), args, call_index,
-                                  roster);
+        run(as_usual<Family, 0>(argument_anew(args).head));
       }
       return;
     }
   }
-  all_reduce<Family, Element>(argument_anew(args).head, args, call_index, roster);
+  run_collective<Family, Element>(argument_anew(args).head, args, call_index, roster);
 }
 
 }  // namespace
@@ -106,6 +116,41 @@ DEVICE void dispatch(const launch_args &args, int call_index) {
     dispatch<FAMILY_##family, Element_##element>(args, CALL_INDEX); \
   }
 FOR_EACH_KERNEL(DEFINE_KERNEL)
+
+KERNEL(partccl_move_words) {
+  dispatch<FAMILY_words, Moved>(args, CALL_INDEX);
+}
+
+KERNEL(partccl_move_bulk) {
+  dispatch<FAMILY_bulk, Moved>(args, CALL_INDEX);
+}
+
+KERNEL(partccl_usher) {
+  await_previous_kernel();
+  usher(Rank(args.head, args.calls[CALL_INDEX]));
+}
+
+KERNEL(partccl_fused) {
+  run_fused(args, CALL_INDEX);
+}
+
+KERNEL(partccl_combine) {
+  if (CALL_INDEX != 0) return;
+  await_previous_kernel();
+  with_element(args.head.plan.element, [&](auto element) {
+    combine<decltype(element)>(argument_anew(args).head.plan, argument_anew(args).combination);
+  });
+}
+
+KERNEL(partccl_messages) {
+  if (CALL_INDEX != 0) return;
+  await_previous_kernel();
+  Exchange(args).run();
+}
+
+KERNEL(partccl_close_gate) {
+  if (CALL_INDEX == 0) close_message_gate(args);
+}
 
 KERNEL(partccl_knock) {
   await_previous_kernel();
@@ -121,6 +166,10 @@ KERNEL(partccl_await_signals) {
   if (CALL_INDEX != 0) return;
   await_signals(Rank(args.head, args.signals.call), args.signals);
   sign(args.signals.receipt);
+}
+
+KERNEL(partccl_flags) {
+  if (CALL_INDEX == 0 && thread_index() == 0) run_flag_operations(args.flags);
 }
 
 #ifdef CPU_KERNEL_TABLE

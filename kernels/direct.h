@@ -1,4 +1,4 @@
-// Direct two-shot: each rank reduces its slice from all inputs into all outputs, and all meet.
+// Direct: each rank does its share of the work in the users' own buffers, and all meet.
 #ifndef PARTCCL_KERNELS_DIRECT_H
 #define PARTCCL_KERNELS_DIRECT_H
 
@@ -9,34 +9,101 @@ namespace {
 template <class Element>
 class Direct {
  public:
-  DEVICE Direct(const Rank &self, const Roster &roster, Consensus consensus)
+  DEVICE Direct(const Rank &self, Roster &roster, Consensus consensus)
       : self_(self), roster_(roster), consensus_(consensus) {}
 
   DEVICE void run(Steps steps) const {
     if (block_index() >= consensus_.blocks) return;
-    const uint32_t thread = (block_index() * kThreads) + thread_index();
     if (steps.has(0)) {
-      if (!self_.ends_call() && thread == 0) {
+      if (!self_.ends_call() && thread() == 0) {
         store_flag(&self_.state()->finished_call, self_.epoch + 1);
       }
-      const uint64_t slice = self_.plan.direct_slice_bytes;
-      const uint64_t start = slice * self_.call.rank;
-      const Share<uint64_t> share = {
-          start + (thread * kPackBytes),
-          static_cast<uint32_t>(consensus_.blocks * kThreads * kPackBytes),
-          smaller(start + slice, self_.plan.bytes)};
       self_.hold_if_asked();
-      reduce_roster<Element>(self_, roster_, self_.plan.rank_count, share, consensus_.aligned(),
-                             thread == 0,
-                             [&](bool /*is_own*/) { return self_.plan.streaming != 0; });
+      if constexpr (kIsMoved<Element>) {
+        move();
+      } else {
+        reduce();
+      }
       arrive(self_, 1);
     }
     if (steps.has(1)) await_meeting(self_, 1);
   }
 
  private:
+  static DEVICE uint32_t thread() { return (block_index() * kThreads) + thread_index(); }
+  DEVICE bool streams() const { return self_.plan.streaming != 0; }
+
+  // Of a buffer that is not sliced, each rank takes a part.
+  DEVICE Share<uint64_t> my_share() const {
+    const uint64_t part = self_.plan.direct_slice_bytes;
+    const uint64_t start =
+        has_flow(self_.plan, SEND_SLICED | RECV_SLICED) ? 0 : part * self_.call.rank;
+    return {start + (thread() * kPackBytes),
+            static_cast<uint32_t>(consensus_.blocks * kThreads * kPackBytes),
+            smaller(start + part, self_.plan.bytes)};
+  }
+
+  DEVICE void reduce() const {
+    const struct plan &plan = self_.plan;
+    const bool has_one_output = has_flow(plan, TO_ROOT | SEND_SLICED);
+    if (has_one_output) {
+      ROLLED
+      for (int peer = thread_index(); peer < plan.rank_count; peer += kThreads)
+        roster_.inputs[peer] += slice_start(plan, SEND_SLICED, self_.call.rank);
+      if (thread_index() == 0)
+        roster_.outputs[0] = has_flow(plan, TO_ROOT) ? roster_.outputs[plan.root] : self_.call.recv;
+      sync_block();
+    }
+    reduce_roster<Element>(self_, roster_, has_one_output ? 1 : plan.rank_count, my_share(),
+                           consensus_.aligned(), thread() == 0,
+                           [&](bool /*is_own*/) { return streams(); });
+  }
+
+  // Each rank sends its own data, or else fetches the root's.
+  DEVICE void move() const {
+    const struct plan &plan = self_.plan;
+    const int rank = self_.call.rank;
+    const Share<uint64_t> share = my_share();
+    uint64_t start = share.first - (thread() * kPackBytes);
+    if (start >= share.end) return;
+    const char *input = has_flow(plan, FROM_ROOT) ? roster_.inputs[plan.root] : self_.call.send;
+    const uint64_t in_output = slice_start(plan, RECV_SLICED, rank);
+    if (!has_flow(plan, TO_ROOT | SEND_SLICED) && consensus_.aligned() && kLanes > 1) {
+      start = share.end / kPackBytes * kPackBytes;
+      spread(input, in_output, {share.first, share.stride, start});
+      if (LIKELY(start == share.end)) return;
+    }
+    const bool scatters = plan.collective == COLLECTIVE_SCATTER;
+    const bool has_one_target = scatters || has_flow(plan, TO_ROOT);
+    const int first_target = has_flow(plan, TO_ROOT) ? plan.root : rank;
+    share_warps(
+        {block_index(), consensus_.blocks}, has_one_target ? 1 : plan.rank_count,
+        [&](int distance, uint32_t warp, uint32_t warps) {
+          const int target = (first_target + distance) % plan.rank_count;
+          const char *from = input + slice_start(plan, SEND_SLICED, target) + start;
+          char *to = (scatters ? self_.call.recv : roster_.outputs[target]) + in_output + start;
+          if (to != from) {
+            copy_bytes(to, from, share.end - start,
+                       {(warp * kLanes) + lane_index(), warps * kLanes}, {streams(), streams()});
+          }
+          return true;
+        });
+  }
+
+  // Reads once what goes to all ranks.
+  DEVICE void spread(const char *input, uint64_t in_output, Share<uint64_t> share) const {
+    transfer<(kLoadsInFlight + 1) / 2>(
+        share, [&](uint64_t at) { return load_pack<kPackBytes>(input + at, streams()); },
+        [&](uint64_t at, const Data &data) {
+          for (int target = 0; target < self_.plan.rank_count; target++) {
+            char *output = reread(roster_.outputs[target]) + in_output;
+            if (output != input) store_pack(output + at, data, streams());
+          }
+        });
+  }
+
   const Rank &self_;
-  const Roster &roster_;
+  Roster &roster_;
   Consensus consensus_;
 };
 

@@ -169,12 +169,30 @@ using Element_e4m3 = E4m3Ocp;
 using Element_e5m2 = E5m2Ocp;
 #endif
 
-// What networks are trained and served in.
+// What is moved, and not reduced.
+struct Moved : Element_i8 {};
+template <class Element>
+constexpr bool kIsMoved = __is_base_of(Moved, Element);
+
+// That, and what networks are trained and served in.
 template <class Element>
 constexpr bool kIsUsualElement =
-    Element::kIsFloat && (Element::kBytes == 2 || Element::kBytes == 4);
+    kIsMoved<Element> || (Element::kIsFloat && (Element::kBytes == 2 || Element::kBytes == 4));
 
-// Marks the copies of the code that run only sums of those.
+#define VISIT_ELEMENT(visit, name) \
+  case ELEMENT_##name:             \
+    return visit(Element_##name{});
+
+template <class Visit>
+DEVICE void with_element(int element, Visit visit) {
+  switch (element) {
+    FOR_EACH_ELEMENT(VISIT_ELEMENT, visit)
+    default:
+      return;
+  }
+}
+
+// Marks the copies of the code that run only moves and sums of those.
 template <class Element>
 struct InUsualCall : Element {};
 template <class Element>

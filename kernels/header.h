@@ -38,9 +38,11 @@ DEVICE uint64_t scalar_of(const rank_call &call) {
   return load_element<typename Element::Bits>(bit_cast<const char *>(call.scalar));
 }
 
-DEVICE uint32_t facts_of(const rank_call &call, bool may_go_direct) {
+DEVICE uint32_t facts_of(const plan &plan, const rank_call &call, bool may_go_direct) {
   if (!may_go_direct) return kOutOfReach;
-  const bool aligned = is_aligned<kPackBytes>(call.send) && is_aligned<kPackBytes>(call.recv);
+  const bool aligned = is_aligned<kPackBytes>(call.send) && is_aligned<kPackBytes>(call.recv) &&
+                       is_aligned<kPackBytes>(call.send + slice_start(plan, SEND_SLICED, 1)) &&
+                       is_aligned<kPackBytes>(call.recv + slice_start(plan, RECV_SLICED, 1));
   return block_count() | (call.reach == REACH_NONE ? kOutOfReach : 0) | (aligned ? 0 : kMisaligned);
 }
 
@@ -62,13 +64,12 @@ DEVICE void send_headers(const Rank &self, const view *views, uint32_t facts) {
     const uint64_t fields[kHeaderFields] = {
         self.plan.signature.count, self.plan.signature.kind | (uint64_t{facts} << 32), buffers.send,
         buffers.recv, scaled ? scalar_of<Element>(call) : 0};
-    char *header = self.slot(self.heap_of(peer), self.layout.headers, 0, call.rank);
+    char *header = self.header(self.heap_of(peer), call.rank);
     UNROLLED
     for (int i = 0; i < kHeaderFields; i++) {
       store_words(header + (i * sizeof(WordPair)), with_flag(fields[i], self.flag<uint32_t>(0)));
     }
   }
-  if (thread_index() == kThreads - 1) clear_one_idle_pair(self);
 }
 
 RARE void report_mismatch(heap_state *state, int rank, int rank_count, signature own, int peer,
@@ -85,7 +86,7 @@ RARE void report_mismatch(heap_state *state, int rank, int rank_count, signature
 // Reads the first `used` fields. False if the wait was given up, or the signatures differ.
 DEVICE bool receive_header(const Rank &self, int peer, int used,
                            WordPair (&fields)[kHeaderFields]) {
-  const char *header = self.slot(self.call.heap, self.layout.headers, 0, peer);
+  const char *header = self.header(self.call.heap, peer);
   const auto complete = [&] {
     uint32_t difference = 0;
     UNROLLED
@@ -110,15 +111,18 @@ DEVICE bool receive_header(const Rank &self, int peer, int used,
   return false;
 }
 
+// The whole block calls this.
 DEVICE void check_headers(const Rank &self) {
   ROLLED
   for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {
     WordPair fields[kHeaderFields] = {};
-    if (!receive_header(self, peer, kSendField, fields)) return;
+    if (!receive_header(self, peer, kSendField, fields)) break;
   }
+  sync_block();
+  if (thread_index() == 0) clear_idle_pairs(self);
 }
 
-// The whole block calls this.
+// Likewise.
 DEVICE Consensus hear_headers(const Rank &self, uint32_t own_facts, Roster &roster) {
   // The scalar lies in a CPU cache line of its own, which is not fetched without need.
   const bool scaled = self.plan.operation == OPERATION_SCALED_SUM;
@@ -135,7 +139,9 @@ DEVICE Consensus hear_headers(const Rank &self, uint32_t own_facts, Roster &rost
     differs |= roster.facts[peer] != own_facts;
   }
   Consensus consensus = {own_facts, block_count()};
-  if (LIKELY(!any_thread(differs))) return consensus;
+  differs = any_thread(differs);
+  if (block_index() == 0 && thread_index() == kThreads - 1) clear_idle_pairs(self);
+  if (LIKELY(!differs)) return consensus;
   ROLLED
   for (int peer = 0; peer < self.plan.rank_count; peer++) {
     consensus.facts |= roster.facts[peer];
@@ -154,6 +160,22 @@ DEVICE Consensus exchange_headers(const Rank &self, const view *views, uint32_t 
   if (head.end_step > 1 && all_listen) return hear_headers(self, facts, roster);
   if (head.end_step > 1 && head.first_step <= 1) check_headers(self);
   return {kOutOfReach, 0};
+}
+
+// Runs ahead of a call whose blocks would keep other work off the GPU while they wait, and lasts
+// until all ranks have come. It sends a part of the header, which the call then repeats.
+DEVICE void usher(const Rank &self) {
+  const auto flag = self.flag<uint32_t>(0);
+  ROLLED
+  for (int peer = thread_index(); peer < self.plan.rank_count && !self.broken; peer += kThreads) {
+    store_words(self.header(self.heap_of(peer), self.call.rank),
+                with_flag(self.plan.signature.count, flag));
+  }
+  ROLLED
+  for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {
+    const char *header = self.header(self.call.heap, peer);
+    if (!await(self, peer, [&] { return flag_difference(load_words(header), flag) == 0; })) return;
+  }
 }
 
 }  // namespace

@@ -96,6 +96,7 @@ class Lines {
   }
 
   DEVICE void write_output(Slice slice, uint32_t tile, const Part &part) const {
+    if (!is_target(self_.plan, self_.call.rank)) return;
     Pack<kLanePayload> payload;
     __builtin_memcpy(&payload, &part, kLanePayload);
     store_user<Bits>(self_.call.recv + slice.start + in_slice(tile), lane_bytes(slice, tile),
@@ -143,16 +144,11 @@ class Lines {
   // that having heard of it once proves its previous use over.
   template <class Visit>
   DEVICE bool for_my_slices(Visit visit) const {
-    const Tiles mine = my_tiles();
-    const uint32_t slices = two_shot_ ? self_.plan.rank_count : 1;
-    const uint32_t warps_per_slice = mine.stride < slices ? 1 : mine.stride / slices;
-    ROLLED
-    for (uint32_t job = mine.first; job < slices * warps_per_slice; job += mine.stride) {
-      if (!visit(static_cast<int>(job % slices), Tiles{job / slices, warps_per_slice, mine.end})) {
-        return false;
-      }
-    }
-    return true;
+    const uint32_t tiles = my_tiles().end;
+    return share_warps(workers_, two_shot_ ? self_.plan.rank_count : 1,
+                       [&](int slice, uint32_t warp, uint32_t warps) {
+                         return visit(slice, Tiles{warp, warps, tiles});
+                       });
   }
 
   DEVICE void send(uint32_t round) const {

@@ -10,8 +10,7 @@ namespace {
 constexpr bool kLaunchesOverlap = kLanes > 1 && kPartitionsShareMemory;
 
 DEVICE uint64_t *started_calls(const launch_head &head, const rank_call &call) {
-  char *first_heap = call.heap + (int64_t{call.rank} * head.layout.spacing);
-  return reinterpret_cast<heap_state *>(first_heap)->started_calls;
+  return reinterpret_cast<heap_state *>(neighbouring_heap(head, call, 0))->started_calls;
 }
 
 // This needs nothing from the previous kernel, and so can come before the wait for it.

@@ -17,6 +17,33 @@ DEVICE int share_of_call() {
   return 1 + (anew(block_index()) == 0 ? (1 << CALL_FRACTION_BITS) - block_count() : 0);
 }
 
+// Counts a block in. True for the last of `blocks`, which makes the counter ready for its next use.
+DEVICE bool is_last_of(uint64_t *counter, int blocks) {
+  if (blocks == 1) return true;
+  if (count_up(counter) + 1 != static_cast<uint64_t>(blocks)) return false;
+  store_flag(counter, uint64_t{0});
+  return true;
+}
+
+// As the macros in args.h, but worked out on the spot.
+DEVICE bool has_flow(const plan &plan, int flow) {
+  return (anew_unless_known(plan.collective) & flow) != 0;
+}
+DEVICE bool has_owners(const plan &plan) {
+  return !has_flow(plan, ~TO_ROOT);
+}
+DEVICE bool is_source(const plan &plan, int rank) {
+  return !has_flow(plan, FROM_ROOT) || rank == anew(plan.root);
+}
+DEVICE bool is_target(const plan &plan, int rank) {
+  return !has_flow(plan, TO_ROOT) || rank == anew(plan.root);
+}
+
+// Where the slice for or from a rank starts, if that side is sliced.
+DEVICE uint64_t slice_start(const plan &plan, flow side, int rank) {
+  return has_flow(plan, side) ? plan.bytes * rank : 0;
+}
+
 // The blocks that move this rank's data.
 struct Workers {
   int index;
@@ -31,6 +58,26 @@ struct Steps {
   DEVICE bool has(int step) const { return step >= first && step < end; }
   DEVICE int start() const { return first > 0 ? first : 0; }
 };
+
+// Shares the warps of some blocks among slices: visit(slice, a warp's number there, their count).
+// It stops when that returns false.
+template <class Visit>
+DEVICE bool share_warps(Workers workers, uint32_t slices, Visit visit) {
+  const int blocks = opaque(workers.count);
+  const uint32_t warps = blocks * kWarps;
+  const uint32_t warps_per_slice = warps < slices ? 1 : warps / slices;
+  ROLLED
+  for (uint32_t job = (warp_index() * blocks) + workers.index; job < slices * warps_per_slice;
+       job += warps) {
+    if (!visit(static_cast<int>(job % slices), job / slices, warps_per_slice)) return false;
+  }
+  return true;
+}
+
+// In one memory.
+DEVICE char *neighbouring_heap(const launch_head &head, const rank_call &call, int rank) {
+  return call.heap + (int64_t{call.rank - rank} * head.layout.spacing);
+}
 
 struct Rank {
   const launch_head &head;
@@ -48,19 +95,36 @@ struct Rank {
     broken = static_cast<uint32_t>(words.high) != 0;
   }
 
+  DEVICE Rank(const launch_head &launch, const rank_call &own_call, uint64_t number, bool is_broken)
+      : head(launch),
+        plan(launch.plan),
+        layout(launch.layout),
+        call(own_call),
+        epoch(number),
+        broken(is_broken) {}
+
   DEVICE bool ends_call() const { return head.is_usual || anew(head.end_step) == plan.steps; }
 
   DEVICE heap_state *state() const { return reinterpret_cast<heap_state *>(call.heap); }
   // Computing the address saves a trip to memory.
   DEVICE char *heap_of(int rank) const {
     if (anew(plan.one_memory) == 0) return load_constant(&state()->heaps[rank]);
-    return call.heap + (int64_t{call.rank - rank} * layout.spacing);
+    return neighbouring_heap(head, call, rank);
+  }
+
+  DEVICE char *stage_of(int rank) const {
+    return head.stage + (uint64_t{head.stage_layout.spacing} * rank);
   }
 
   // Banks alternate with each round. Calls have an odd number of rounds, so also between calls.
-  DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
-    const uint32_t bank = (anew(static_cast<uint32_t>(epoch)) + round) % BANKS;
+  DEVICE char *slot(char *heap, slots region, uint32_t round, int source,
+                    uint32_t bank_mask = BANKS - 1) const {
+    const uint32_t bank = (anew(static_cast<uint32_t>(epoch)) + round) & bank_mask;
     return heap + (region.offset + (((bank * plan.rank_count) + source) * region.stride));
+  }
+
+  DEVICE char *header(char *heap, int source) const {
+    return slot(heap, layout.headers, 0, source, BRIEF_BANKS - 1);
   }
 
   // Data for all ranks goes into each one's heap or, in one memory, only into the first.

@@ -1,7 +1,7 @@
-// Staged two-shot, for buffers that peers cannot reach: a pipeline through scratch, in which
-// step s scatters round s, reduces round s - 1 and gathers round s - 2.
-// Copy engines can do the sending instead, between launches. Step s then reduces round s - lag and
-// gathers round s - 2 x lag, so that with a lag of 2 they work while the next step runs.
+// Staged, for buffers that peers cannot reach: a pipeline through the stage. Step s scatters round
+// s and reduces or takes round s - 1. Where there are owners, it also gathers round s - 2. Copy
+// engines can do the sending instead, between launches. The distance is then the plan's lag, so
+// that with a lag of 2 they work while the next step runs.
 #ifndef PARTCCL_KERNELS_STAGED_H
 #define PARTCCL_KERNELS_STAGED_H
 
@@ -27,17 +27,20 @@ class Staged {
     const int rounds = static_cast<int>(self_.plan.rounds);
     const int lag = self_.plan.lag;
     if (by_engines() && steps.has(0)) count_shipments(rounds + lag);
+    const int end = rounds + (has_owners(self_.plan) || by_engines() ? 2 * lag : lag);
     ROLLED
-    for (int step = steps.start(); step < smaller(steps.end, rounds + (2 * lag)); step++) {
-      const bool reduces = step >= lag && step < rounds + lag;
+    for (int step = steps.start(); step < smaller(steps.end, end); step++) {
+      const bool reduces = !kIsMoved<Element> && step >= lag && step < rounds + lag;
       if (reduces) aim_roster(step - lag);
       if (step >= lag &&
           any_thread(!(by_engines() ? await_shipment(step - lag) : await_meeting(self_, step))))
         return;
       self_.hold_if_asked();
-      if (reduces) reduce(opaque(step) - lag);
+      if constexpr (!kIsMoved<Element>) {
+        if (reduces) reduce(opaque(step) - lag);
+      }
       exchange(opaque(step));
-      if (step <= rounds && !by_engines()) arrive(self_, step + 1);
+      if (step + 1 < end && !by_engines()) arrive(self_, step + 1);
     }
   }
 
@@ -67,110 +70,161 @@ class Staged {
     return true;
   }
 
-  // This block's part of a slot, and where that lies in the users' buffers.
+  // This block's part of a slot, and where that lies in a user's buffer.
   struct Chunk {
     uint32_t in_slot;
     uint64_t in_user;
     uint32_t bytes;
   };
 
-  DEVICE Chunk chunk_of(uint32_t round, int owner) const {
+  // Owners' slices alternate, round by round.
+  DEVICE Chunk chunk_of(uint32_t round, int peer, flow side) const {
     const struct plan &plan = self_.plan;
     const uint32_t in_slot = opaque(block_index()) * chunk_bytes_;
-    const uint64_t in_user =
-        (((uint64_t{anew(round)} * plan.rank_count) + owner) * plan.slot_bytes) + in_slot;
-    return {
-        in_slot, in_user,
-        bytes_before(plan.bytes, in_user, bytes_before(plan.slot_bytes, in_slot, chunk_bytes_))};
+    const uint64_t slots_before =
+        has_owners(plan) ? (uint64_t{anew(round)} * plan.rank_count) + peer : round;
+    const uint64_t at = (slots_before * plan.slot_bytes) + in_slot;
+    return {in_slot, slice_start(plan, side, peer) + at,
+            bytes_before(plan.bytes, at, bytes_before(plan.slot_bytes, in_slot, chunk_bytes_))};
   }
+
+  // What all ranks get is then written once, in its sender's stage.
+  DEVICE bool publishes_once() const { return anew(self_.plan.one_memory) != 0 && !by_engines(); }
 
   // With two ranks a result goes back in the slot that its input came in. That takes no more
   // stores than publishing it, and on a CPU it halves the moves of cache lines between cores.
   DEVICE bool answers_in_place() const {
-    return anew_unless_known(self_.plan.rank_count) == 2 && anew(self_.plan.one_memory) != 0 &&
-           !by_engines();
+    return !kIsMoved<Element> && anew_unless_known(self_.plan.rank_count) == 2 && publishes_once();
   }
 
-  DEVICE char *slot(char *heap, slots region, uint32_t round, int source) const {
-    if (!by_engines()) return self_.slot(heap, region, round, source);
-    return heap + ENGINE_SLOT(self_.plan, region, round, source);
+  DEVICE char *input_slot(uint32_t round, int reader, int source) const {
+    return self_.stage_of(reader) +
+           STAGE_SLOT(self_.plan, self_.head.stage_layout.inbox, round, source);
   }
 
-  DEVICE char *input_slot(uint32_t round, int owner, int source) const {
-    return slot(self_.heap_of(owner), self_.layout.scattered_chunks, round, source);
+  DEVICE char *result_slot(uint32_t round, int reader, int source) const {
+    if (answers_in_place()) return input_slot(round, source, 1 - source);
+    // Engines take results from their owner's stage to each reader's.
+    if (by_engines()) reader = self_.call.rank;
+    return self_.stage_of(publishes_once() ? source : reader) +
+           STAGE_SLOT(self_.plan, self_.head.stage_layout.published, round,
+                      publishes_once() ? 0 : source);
   }
 
-  DEVICE char *result_slot(uint32_t round, int owner, char *readers_heap) const {
-    if (answers_in_place()) return input_slot(round, owner, 1 - owner);
-    // Engines take results from their owner's heap to each reader's.
-    return slot(by_engines() ? self_.call.heap : readers_heap, self_.layout.published_chunks, round,
-                owner);
+  // The ranks to which an owner writes its results.
+  DEVICE int result_readers() const {
+    if (!has_owners(self_.plan)) return 0;
+    if (publishes_once() || by_engines() || has_flow(self_.plan, TO_ROOT)) return 1;
+    return self_.plan.rank_count;
   }
 
   // Points the roster at the slots that this round's reduction reads and writes.
   DEVICE void aim_roster(uint32_t round) const {
+    const struct plan &plan = self_.plan;
     const rank_call &call = self_.call;
+    const int first_slot = is_target(plan, call.rank) ? 1 : 0;
     ROLLED
-    for (int peer = thread_index(); peer < self_.plan.rank_count; peer += kThreads) {
-      const Chunk chunk = chunk_of(round, call.rank);
+    for (int peer = thread_index(); peer < plan.rank_count; peer += kThreads) {
+      const Chunk chunk = chunk_of(round, call.rank, SEND_SLICED);
       roster_.inputs[peer] = peer == call.rank ? call.send + chunk.in_user
                                                : input_slot(round, call.rank, peer) + chunk.in_slot;
-      roster_.outputs[1 + peer] =
-          result_slot(round, call.rank, self_.heap_of(peer)) + chunk.in_slot;
-      if (peer == 0) roster_.outputs[0] = call.recv + chunk.in_user;
+      roster_.outputs[first_slot + peer] =
+          result_slot(round, has_flow(plan, TO_ROOT) ? plan.root : peer, call.rank) + chunk.in_slot;
+      if (peer < first_slot)
+        roster_.outputs[0] = call.recv + chunk_of(round, call.rank, RECV_SLICED).in_user;
     }
   }
 
   DEVICE bool streams() const { return self_.plan.streaming != 0; }
 
   DEVICE void reduce(uint32_t round) const {
+    const int rank = self_.call.rank;
     const Share<uint64_t> share = {static_cast<uint32_t>(thread_index() * kPackBytes),
-                                   kThreads * kPackBytes, chunk_of(round, self_.call.rank).bytes};
-    reduce_roster<Element>(self_, roster_, 1 + (by_engines() ? 1 : self_.audience()), share,
+                                   kThreads * kPackBytes, chunk_of(round, rank, SEND_SLICED).bytes};
+    reduce_roster<Element>(self_, roster_, is_target(self_.plan, rank) + result_readers(), share,
                            consensus_.aligned(), thread_index() == 0,
                            [&](bool is_own) { return is_own && streams(); });
   }
 
-  // Gathers from and scatters to every peer. A job is one piece of one peer's chunk, and it
-  // gathers first, as the two may use one slot.
-  DEVICE void exchange(int step) const {
+  // Whether a move's data is the same for all, and goes where results would.
+  DEVICE bool is_published() const {
+    return publishes_once() && !has_flow(self_.plan, TO_ROOT | SEND_SLICED);
+  }
+
+  struct Leg {
+    char *to;  // NULL if there is nothing to copy
+    const char *from;
+    uint32_t bytes;
+  };
+
+  DEVICE Leg outward(uint32_t round, int peer) const {
+    const struct plan &plan = self_.plan;
     const rank_call &call = self_.call;
-    const uint32_t peers = anew_unless_known(self_.plan.rank_count) - 1;
+    const Chunk chunk = chunk_of(round, peer, SEND_SLICED);
+    const char *from = call.send + chunk.in_user;
+    if constexpr (kIsMoved<Element>) {
+      if (!is_source(plan, call.rank) || !is_target(plan, peer)) return {};
+      if (peer == call.rank) {
+        char *to = call.recv + chunk_of(round, peer, RECV_SLICED).in_user;
+        return {to != from ? to : nullptr, from, chunk.bytes};
+      }
+      if (is_published()) {
+        if (peer != (call.rank == 0 ? 1 : 0)) return {};
+        return {result_slot(round, peer, call.rank) + chunk.in_slot, from, chunk.bytes};
+      }
+    }
+    if (by_engines()) return {};
+    return {input_slot(round, peer, call.rank) + chunk.in_slot, from, chunk.bytes};
+  }
+
+  DEVICE Leg inward(uint32_t round, int peer) const {
+    const struct plan &plan = self_.plan;
+    const rank_call &call = self_.call;
+    const bool takes =
+        kIsMoved<Element> ? peer != call.rank && is_source(plan, peer) : has_owners(plan);
+    if (!takes || !is_target(plan, call.rank)) return {};
+    const Chunk chunk = chunk_of(round, peer, RECV_SLICED);
+    const char *slot = kIsMoved<Element> && !is_published() ? input_slot(round, call.rank, peer)
+                                                            : result_slot(round, call.rank, peer);
+    return {call.recv + chunk.in_user, slot + chunk.in_slot, chunk.bytes};
+  }
+
+  // Takes from and gives to every peer. A job is one piece of one peer's chunk, and it takes first,
+  // as the two may use one slot. In a move a rank is its own peer too.
+  DEVICE void exchange(int step) const {
+    const uint32_t peers = anew_unless_known(self_.plan.rank_count) - (kIsMoved<Element> ? 0 : 1);
     const uint32_t pieces =
         (opaque(static_cast<int>(chunk_bytes_)) + kPieceBytes - 1) / kPieceBytes;
     ROLLED
     for (uint32_t job = warp_index(); job < peers * pieces; job += kWarps) {
-      const int peer = static_cast<int>(job % peers) + (job % peers >= call.rank);
-      const uint32_t start = job / peers * kPieceBytes;
-      const int behind = 2 * self_.plan.lag;
-      const int last_round = smaller(step - by_engines(), static_cast<int>(self_.plan.rounds) - 1);
+      // In a move only some peers have work, which all warps should share.
+      const int peer = kIsMoved<Element>
+                           ? static_cast<int>(job / pieces)
+                           : static_cast<int>(job % peers) + (job % peers >= self_.call.rank);
+      const uint32_t start = (kIsMoved<Element> ? job % pieces : job / peers) * kPieceBytes;
+      const int behind = (kIsMoved<Element> ? 1 : 2) * self_.plan.lag;
+      const int last_round = smaller(step, static_cast<int>(self_.plan.rounds) - 1);
       ROLLED
       for (int round = step >= behind ? step - behind : step; round <= last_round;
            round += behind) {
-        const bool scatters = round == step;
-        const Chunk chunk = chunk_of(round, peer);
-        char *place = scatters ? input_slot(round, peer, call.rank)
-                               : result_slot(round, peer, self_.published());
-        place += chunk.in_slot + start;
-        const uint64_t at = chunk.in_user + start;
-        copy(scatters ? place : call.recv + at, scatters ? call.send + at : place,
-             bytes_before(chunk.bytes, start, kPieceBytes), scatters);
+        const Leg leg = round == step ? outward(round, peer) : inward(round, peer);
+        if (leg.to == nullptr) continue;
+        copy(leg.to + start, leg.from + start, bytes_before(leg.bytes, start, kPieceBytes),
+             {streams() && round == step, streams() && (round != step || peer == self_.call.rank)});
       }
     }
   }
 
-  DEVICE void copy(char *to, const char *from, uint32_t bytes, bool from_user) const {
-    const Share<uint32_t> share = {static_cast<uint32_t>(lane_index() * kPackBytes), kWarpBytes,
-                                   bytes};
-    if (kLanes == 1 && (from_user || !streams())) {
-      __builtin_memcpy(to, from, bytes);
+  DEVICE void copy(char *to, const char *from, uint32_t bytes, Streaming streaming) const {
+    const auto lane = static_cast<uint32_t>(lane_index());
+    const Share<uint32_t> share = {lane * kPackBytes, kWarpBytes, bytes};
+    if constexpr (kIsMoved<Element> || kLanes == 1) {
+      copy_bytes(to, from, bytes, {lane, kLanes}, streaming);
     } else if (LIKELY(consensus_.aligned() && bytes % kPackBytes == 0)) {
+      // A reduction has no registers to spare for more.
       transfer<kLoadsInFlight>(
-          share,
-          [&](uint32_t at) { return load_pack<kPackBytes>(from + at, streams() && from_user); },
-          [&](uint32_t at, const Data &data) {
-            store_pack(to + at, data, streams() && !from_user);
-          });
+          share, [&](uint32_t at) { return load_pack<kPackBytes>(from + at, streaming.from); },
+          [&](uint32_t at, const Data &data) { store_pack(to + at, data, streaming.to); });
     } else {
       transfer<1>(
           share,

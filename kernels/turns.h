@@ -7,7 +7,8 @@
 
 namespace {
 
-// Closes this rank's gate and tells the others. Whoever finds everyone there opens all gates.
+// Closes this rank's gate and tells the others how far it has come. Then it opens the gates of
+// those that have come least far, which are all unless some have fused more calls.
 DEVICE void knock(const Rank &self) {
   heap_state *state = self.state();
   board *board = state->board;
@@ -15,7 +16,7 @@ DEVICE void knock(const Rank &self) {
   // The gate is open from the last wait, and stays so for the steps that a direct call skips.
   if (self.head.first_step > 2 && load_flag(&state->finished_call) == self.epoch + 1) return;
 
-  const uint64_t number = ++state->knocks;
+  const uint64_t number = ((self.epoch + self.head.later_calls) << 24) + self.head.first_step;
   store_flag(&board->ranks[self.call.rank].gate, 0U);
   full_fence();
   for (int peer = 0; peer < ranks; peer++) {
@@ -25,9 +26,15 @@ DEVICE void knock(const Rank &self) {
   }
   full_fence();
   const auto *knocks = reinterpret_cast<const uint64_t *>(self.call.heap + self.layout.knocks);
-  bool everyone = true;
-  for (int peer = 0; peer < ranks; peer++) everyone &= load_flag(&knocks[peer]) >= number;
-  if (everyone || load_flag(&board->gates_stay_open) != 0) open_gates(board, ranks);
+  const auto lead_of = [&](int peer) {
+    return static_cast<int64_t>(load_flag(&knocks[peer]) - number);
+  };
+  int64_t least = 0;
+  for (int peer = 0; peer < ranks; peer++) least = smaller(least, lead_of(peer));
+  for (int peer = 0; peer < ranks; peer++) {
+    if (lead_of(peer) <= least) store_flag(&board->ranks[peer].gate, 1U);
+  }
+  if (load_flag(&board->gates_stay_open) != 0) open_gates(board, ranks);
 }
 
 }  // namespace

@@ -10,7 +10,10 @@ constexpr int kNobody = -1;
 
 DEVICE void open_gates(board *board, int rank_count) {
   ROLLED
-  for (int rank = 0; rank < rank_count; rank++) store_flag(&board->ranks[rank].gate, 1U);
+  for (int rank = 0; rank < rank_count; rank++) {
+    store_flag(&board->ranks[rank].gate, 1U);
+    store_flag(&board->ranks[rank].message_gate, 1U);
+  }
 }
 
 // Ends the waits of all ranks, now and from now on. One thread of a rank calls this, once.

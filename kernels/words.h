@@ -25,29 +25,43 @@ DEVICE uint64_t payload_of(WordPair pair) {
   return static_cast<uint32_t>(pair.low) | (pair.high << 32);
 }
 
-DEVICE void publish_pair(const Rank &self, uint32_t round, uint32_t pair, WordPair words) {
-  ROLLED
-  for (int reader = 0; reader < self.audience(); reader++) {
-    char *slot = self.slot(self.heap_of(reader), self.layout.words, round, self.call.rank);
-    store_words(slot + (pair * sizeof(WordPair)), words);
-  }
-}
-
-// The 32-bit flag repeats after 2^30 calls. Each call clears one pair that it does not use, so
-// that none grows that old.
-DEVICE void clear_one_idle_pair(const Rank &self) {
-  const uint32_t pairs = self.layout.words.stride / sizeof(WordPair);
-  const uint32_t pair = static_cast<uint32_t>(self.epoch / BANKS) & (pairs - 1);
-  if (self.plan.algorithm != ALGORITHM_WORDS || pair * kPairPayload >= self.plan.slot_bytes) {
-    publish_pair(self, 0, pair, {0, 0});
-  }
+// The 32-bit flag repeats after 2^30 calls. So each call clears a pair in a bank of each region,
+// and none grows that old. Once all headers are in, nobody reads those banks.
+DEVICE void clear_idle_pairs(const Rank &self) {
+  const auto clear = [&](slots region, uint32_t banks, uint32_t bytes_in_use) {
+    const uint32_t pairs = region.stride / sizeof(WordPair);
+    const uint32_t pair = static_cast<uint32_t>(self.epoch / banks) & (pairs - 1);
+    ROLLED
+    for (int reader = 0; reader < self.audience() && pair * kPairPayload >= bytes_in_use;
+         reader++) {
+      char *slot = self.slot(self.heap_of(reader), region, banks / 2, self.call.rank, banks - 1);
+      store_words(slot + (pair * sizeof(WordPair)), {0, 0});
+    }
+  };
+  const bool uses_both_banks = self.plan.algorithm == ALGORITHM_WORDS && self.plan.rounds > 1;
+  clear(self.layout.brief_words, BRIEF_BANKS, 0);
+  clear(self.layout.words, BANKS, uses_both_banks ? self.plan.slot_bytes : 0);
 }
 
 using Payload = Pack<kPairPayload>;
 
-DEVICE Share<uint32_t> pairs_of(const plan &plan, Workers workers) {
+DEVICE uint32_t pairs_in_slice(const plan &plan) {
+  return plan.slot_bytes / kPairPayload;
+}
+
+DEVICE Share<uint32_t> pairs_of(Workers workers, uint32_t pairs) {
   return {static_cast<uint32_t>((workers.index * kThreads) + thread_index()),
-          static_cast<uint32_t>(workers.count * kThreads), plan.slot_bytes / kPairPayload};
+          static_cast<uint32_t>(workers.count * kThreads), pairs};
+}
+
+// A slot holds all slices of a rank's input, each in whole pairs.
+DEVICE Share<uint32_t> posted_pairs(const plan &plan, const rank_call &call, Workers workers) {
+  const uint32_t slices = has_flow(plan, SEND_SLICED) ? plan.rank_count : 1;
+  return pairs_of(workers, is_source(plan, call.rank) ? slices * pairs_in_slice(plan) : 0);
+}
+
+DEVICE uint32_t slice_of_pair(const plan &plan, uint32_t pair) {
+  return has_flow(plan, SEND_SLICED) ? pair / pairs_in_slice(plan) : 0;
 }
 
 DEVICE uint64_t offset_of_pair(const plan &plan, uint32_t round, uint32_t pair) {
@@ -57,52 +71,126 @@ DEVICE uint64_t offset_of_pair(const plan &plan, uint32_t round, uint32_t pair) 
 template <class Element>
 DEVICE Payload read_payload(const plan &plan, const rank_call &call, uint32_t round,
                             uint32_t pair) {
-  const uint64_t at = offset_of_pair(plan, round, pair);
+  const uint32_t slice = slice_of_pair(plan, pair);
+  const uint64_t at = offset_of_pair(plan, round, pair - (slice * pairs_in_slice(plan)));
   return load_user<typename Element::Bits, kPairPayload>(
-      call.send + at, bytes_before(plan.bytes, at, kPairPayload));
+      call.send + (slice * plan.bytes) + at, bytes_before(plan.bytes, at, kPairPayload));
 }
 
+// This thread's first of round 0.
+template <class Element>
+DEVICE Payload read_first_payload(const plan &plan, const rank_call &call, Workers workers) {
+  const Share<uint32_t> pairs = posted_pairs(plan, call, workers);
+  if (has_flow(plan, FROM_ROOT | SEND_SLICED) && pairs.first >= pairs.end) return {};
+  return read_payload<Element>(plan, call, 0, pairs.first);
+}
+
+// Only where there are owners does every rank hear from every other, and may take several rounds.
 template <class Element>
 class WordsOneShot {
   using Bits = typename Element::Bits;
 
  public:
-  // `first_payload` is this thread's first of round 0.
-  DEVICE WordsOneShot(const Rank &self, Workers workers, const uint64_t *scalars,
-                      Payload first_payload)
-      : self_(self),
-        scalars_(scalars),
-        pairs_(pairs_of(self.plan, workers)),
-        first_payload_(first_payload) {}
+  DEVICE WordsOneShot(const Rank &self, Workers workers, const uint64_t *scalars)
+      : self_(self), scalars_(scalars), workers_(workers) {}
 
-  // Step s reduces round s - 1 and publishes round s.
-  DEVICE void run(Steps steps) const {
+  // Step s takes round s - 1 and publishes round s.
+  DEVICE void run(Steps steps, Payload first_payload) const {
+    const Share<uint32_t> pairs = posted_pairs(self_.plan, self_.call, workers_);
     // Most calls have one pair a thread, which goes out before anything else is worked out.
-    if (steps.has(0) && pairs_.first < pairs_.end) post(0, pairs_.first, first_payload_);
+    if (steps.has(0) && pairs.first < pairs.end) post(0, pairs.first, first_payload);
     const int rounds = smaller(steps.end, static_cast<int>(self_.plan.rounds));
     ROLLED
     for (int round = steps.first > 0 ? steps.first - 1 : 0; round < rounds; round++) {
-      const uint32_t first = pairs_.first + (round == 0 ? pairs_.stride : 0);
-      ROLLED
-      for (uint32_t pair = first; steps.has(round) && pair < pairs_.end; pair += pairs_.stride) {
-        post(round, pair, read_payload<Element>(self_.plan, self_.call, round, pair));
-      }
-      if (steps.has(round + 1) && !reduce(round)) return;
+      if (steps.has(round)) publish(round, round == 0 ? 1 : 0);
+      if (steps.has(round + 1) && !take(round)) return;
+    }
+  }
+
+  DEVICE void publish(uint32_t round, uint32_t pairs_done) const {
+    const Share<uint32_t> pairs = posted_pairs(self_.plan, self_.call, workers_);
+    ROLLED
+    for (uint32_t pair = pairs.first + (pairs_done * pairs.stride); pair < pairs.end;
+         pair += pairs.stride) {
+      post(round, pair, read_payload<Element>(self_.plan, self_.call, round, pair));
+    }
+  }
+
+  DEVICE bool take(uint32_t round) const {
+    self_.hold_if_asked();
+    if (!is_target(self_.plan, self_.call.rank) && anew_unless_known(self_.plan.rounds) == 1)
+      return true;
+    const uint32_t own_slice = has_flow(self_.plan, SEND_SLICED) ? self_.call.rank : 0;
+    const char *slots = slot(self_.published(), round, 0) +
+                        (own_slice * pairs_in_slice(self_.plan) * sizeof(WordPair));
+    if constexpr (kIsMoved<Element>) {
+      return collect(slots);
+    } else {
+      return reduce(slots, round);
     }
   }
 
  private:
-  DEVICE void post(uint32_t round, uint32_t pair, Payload payload) const {
-    publish_pair(self_, round, pair,
-                 with_flag(bit_cast<uint64_t>(payload), self_.flag<uint32_t>(round)));
+  DEVICE char *slot(char *heap, uint32_t round, int source) const {
+    return self_.slot(heap, self_.plan.words, round, source, self_.plan.word_bank_mask);
   }
 
-  DEVICE bool reduce(uint32_t round) const {
-    self_.hold_if_asked();
-    const char *slots = self_.slot(self_.published(), self_.layout.words, round, 0);
+  DEVICE void post(uint32_t round, uint32_t pair, Payload payload) const {
+    const struct plan &plan = self_.plan;
+    const WordPair words = with_flag(bit_cast<uint64_t>(payload), self_.flag<uint32_t>(round));
+    const auto store = [&](int reader) {
+      store_words(slot(self_.heap_of(reader), round, self_.call.rank) + (pair * sizeof(WordPair)),
+                  words);
+    };
+    if (self_.audience() > 1 && has_flow(plan, SEND_SLICED)) {
+      store(static_cast<int>(slice_of_pair(plan, pair)));
+      return;
+    }
+    ROLLED
+    for (int reader = 0; reader < self_.audience(); reader++) store(reader);
+  }
+
+  DEVICE void write_output(uint64_t start, uint64_t at, Payload payload) const {
+    store_user<Bits>(self_.call.recv + start + at, bytes_before(self_.plan.bytes, at, kPairPayload),
+                     payload);
+  }
+
+  DEVICE bool collect(const char *slots) const {
+    const struct plan &plan = self_.plan;
+    const uint32_t in_slice = pairs_in_slice(plan);
+    const bool from_root = has_flow(plan, FROM_ROOT);
+    const Share<uint32_t> pairs = pairs_of(workers_, (from_root ? 1 : plan.rank_count) * in_slice);
+    const auto flag = self_.flag<uint32_t>(0);
+    bool heard = true;
+    struct Polled {
+      WordPair words;
+      uint32_t slice;
+    };
+    const auto source_of = [&](uint32_t slice) { return from_root ? plan.root : slice; };
+    const auto poll = [&](uint32_t pair, uint32_t slice) {
+      return load_words(slots + (source_of(slice) * plan.words.stride) +
+                        ((pair - (slice * in_slice)) * sizeof(WordPair)));
+    };
+    transfer<(kLoadsInFlight + 1) / 2>(
+        pairs, [&](uint32_t pair) { return Polled{poll(pair, pair / in_slice), pair / in_slice}; },
+        [&](uint32_t pair, Polled got) {
+          const auto arrived = [&] { return flag_difference(got.words, flag) == 0; };
+          heard = heard && (arrived() || await(self_, source_of(got.slice), [&] {
+                              got.words = poll(pair, got.slice);
+                              return arrived();
+                            }));
+          if (!heard) return;
+          write_output(got.slice * plan.bytes, (pair - (got.slice * in_slice)) * kPairPayload,
+                       bit_cast<Payload>(payload_of(got.words)));
+        });
+    return heard;
+  }
+
+  DEVICE bool reduce(const char *slots, uint32_t round) const {
+    const Share<uint32_t> pairs = pairs_of(workers_, pairs_in_slice(self_.plan));
     Accumulator<Element, kPairPayload> sum(self_.plan, scalars_);
     ROLLED
-    for (uint32_t pair = pairs_.first; pair < pairs_.end; pair += pairs_.stride) {
+    for (uint32_t pair = pairs.first; pair < pairs.end; pair += pairs.stride) {
       sum.reset();
       ROLLED
       for (int base = 0; base < self_.plan.rank_count; base += kLoadsInFlight) {
@@ -110,9 +198,8 @@ class WordsOneShot {
         if (!receive(slots + (pair * sizeof(WordPair)), base, round, payloads)) return false;
         sum.template add<kLoadsInFlight>(payloads, base);
       }
-      const uint64_t at = offset_of_pair(self_.plan, round, pair);
-      store_user<Bits>(self_.call.recv + at, bytes_before(self_.plan.bytes, at, kPairPayload),
-                       sum.result());
+      if (is_target(self_.plan, self_.call.rank))
+        write_output(0, offset_of_pair(self_.plan, round, pair), sum.result());
     }
     return true;
   }
@@ -121,7 +208,7 @@ class WordsOneShot {
   DEVICE bool receive(const char *pair_of_first_rank, int base, uint32_t round,
                       Payload (&payloads)[kLoadsInFlight]) const {
     const int count = self_.plan.rank_count - base;
-    const uint32_t stride = self_.layout.words.stride;
+    const uint32_t stride = self_.plan.words.stride;
     const auto flag = self_.flag<uint32_t>(round);
     const char *first = pair_of_first_rank + (base * stride);
     const auto absentee = [&] {
@@ -151,8 +238,7 @@ class WordsOneShot {
 
   const Rank &self_;
   const uint64_t *scalars_;
-  Share<uint32_t> pairs_;
-  Payload first_payload_;
+  Workers workers_;
 };
 
 }  // namespace

@@ -4,9 +4,11 @@ target_include_directories(partccl_headers INTERFACE
 
 add_library(partccl_objects OBJECT
   api/call_config.c api/parameters.c api/rccl_reports.c api/refused.c api/teams.c comm/window_directory.c
-  api/collectives.c api/life_cycle.c api/memory.c api/one_sided.c api/operators.c api/status.c
+  api/collective_call.c api/collectives.c api/messages.c
+  api/life_cycle.c api/memory.c api/one_sided.c api/operators.c api/status.c
   api/windows.c
-  comm/calls.c comm/comm.c comm/group.c comm/one_sided_calls.c comm/scaled_sum.c
+  comm/calls.c comm/postings.c
+  comm/comm.c comm/group.c comm/one_sided_calls.c comm/scaled_sum.c
   comm/window_registration.c comm/window_tables.c comm/windows.c
   transport/allocations.c transport/board.c transport/courier.c transport/exports.c
   transport/gather.c transport/heaps.c transport/imports.c transport/mapped.c transport/service.c

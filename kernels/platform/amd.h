@@ -129,6 +129,12 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
                             __MEMORY_SCOPE_DEVICE);
 }
 
+// Returns the count before.
+DEVICE uint64_t count_up(uint64_t *counter) {
+  return __scoped_atomic_fetch_add(in_global<uint64_t>(counter), 1, __ATOMIC_RELAXED,
+                                   __MEMORY_SCOPE_DEVICE);
+}
+
 // Sets the flag. True for the one thread that found it clear.
 DEVICE bool claim_first(uint64_t *flag) {
   return __scoped_atomic_exchange_n(in_global<uint64_t>(flag), 1, __ATOMIC_RELAXED,

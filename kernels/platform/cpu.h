@@ -88,6 +88,11 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
   *counter += amount;
 }
 
+// Returns the count before.
+DEVICE uint64_t count_up(uint64_t *counter) {
+  return (*counter)++;
+}
+
 // Sets the flag. True for the one thread that found it clear.
 // NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
 DEVICE bool claim_first(uint64_t *flag) {

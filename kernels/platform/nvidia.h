@@ -111,6 +111,11 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
   asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(counter), "l"(amount) : "memory");
 }
 
+// Returns the count before.
+DEVICE uint64_t count_up(uint64_t *counter) {
+  return atomicAdd(reinterpret_cast<unsigned long long *>(counter), 1);
+}
+
 // Sets the flag. True for the one thread that found it clear.
 DEVICE bool claim_first(uint64_t *flag) {
   return atomicExch(reinterpret_cast<unsigned long long *>(flag), 1) == 0;

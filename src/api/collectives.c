@@ -1,81 +1,142 @@
 // The collective operations.
-#include "api/api.h"
-#include "comm/scaled_sum.h"
-#include "core/log.h"
+#include "api/collective_call.h"
+#include "rccl/extras.h"
 
-_Static_assert(ncclSum == +OPERATION_SUM && ncclProd == +OPERATION_PRODUCT &&
-                   ncclMax == +OPERATION_MAX && ncclMin == +OPERATION_MIN &&
-                   ncclAvg == +OPERATION_AVERAGE,
-               "the built-in operators keep their numbers");
-
-static ncclResult_t resolve_operator(struct ncclComm *comm, ncclRedOp_t op, struct request *request,
-                                     struct task *task) {
-  struct scaled_sum sum = {.type = request->type};
-  if ((unsigned)op >= ncclNumOps) TRY(scaled_sum_find(comm, op, &sum));
-  if (sum.type != request->type) {
-    return FAIL(ncclInvalidArgument, "the PreMulSum operator was made for %s, not for %s",
-                data_types[sum.type].name, data_types[request->type].name);
-  }
-  request->operation = (unsigned)op < ncclNumOps ? (enum operation)op : OPERATION_SCALED_SUM;
-  task->scalar = sum.scalar;
-  task->scalar_is_address = sum.scalar_is_address;
-  return ncclSuccess;
-}
-
-static ncclResult_t check_buffers(const struct task *task, const struct request *request) {
-  const struct data_type *type = &data_types[request->type];
-  if (request->count > MAX_CALL_BYTES || request->count * type->bytes > MAX_CALL_BYTES) {
-    return FAIL(ncclInvalidArgument, "%zu elements of %s are more than a call's %d GiB",
-                (size_t)request->count, type->name, (int)(MAX_CALL_BYTES >> 30));
-  }
-  if (request->count > 0 && (!task->send || !task->recv)) {
-    return FAIL(ncclInvalidArgument, "the %s buffer is NULL", task->send ? "receive" : "send");
-  }
-  const uintptr_t send = (uintptr_t)task->send;
-  const uintptr_t recv = (uintptr_t)task->recv;
-  if (send != recv && buffers_overlap(send, recv, request->count * type->bytes)) {
-    return FAIL(ncclInvalidArgument, "the buffers %p and %p overlap, but are not the same",
-                task->send, task->recv);
-  }
-  return ncclSuccess;
-}
-
-static ncclResult_t describe_call(struct ncclComm *comm, ncclRedOp_t op, void *stream,
-                                  struct request *request, struct task *task) {
-  task->seat = comm->seat;
-  struct device *device = task->seat->device;
-  TRY(check_data_type(request->type));
-  TRY(resolve_operator(comm, op, request, task));
-  TRY(check_buffers(task, request));
-  TRY(comm_check_usable(comm));
-  return device->backend->resolve_stream(device, stream, &task->queue);
-}
-
-static bool has_work(const struct task *task, const struct request *request) {
-  const bool alone = task->seat->crew->shape.rank_count == 1;
-  return request->count > 0 &&
-         !(alone && task->send == task->recv && request->operation != OPERATION_SCALED_SUM);
-}
+// Takes the arguments that all have from the function's parameters.
+#define START(kind, ...)                                                \
+  collective_call_start(&(struct collective_call){.function = API_NAME, \
+                                                  .collective = (kind), \
+                                                  .send = sendbuff,     \
+                                                  .recv = recvbuff,     \
+                                                  .type = datatype,     \
+                                                  .comm = comm,         \
+                                                  .stream = stream,     \
+                                                  __VA_ARGS__})
 
 API(ncclResult_t, ncclAllReduce,
     (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
      ncclComm_t comm, partcclStream_t stream)) {
-  TRY(group_note(comm_acquire(comm, API_NAME)));
-  INFO(SUBSYS_COLL,
-       "AllReduce: sendbuff %p recvbuff %p count %zu datatype %d op %d comm %p [nranks=%d] stream "
-       "%p",
-       sendbuff, recvbuff, count, (int)datatype, (int)op, (void *)comm, comm->rank_count,
-       (void *)stream);
-  struct request request = {.count = count, .type = datatype};
-  struct task task;
-  task.send = sendbuff;
-  task.recv = recvbuff;
-  const ncclResult_t result = describe_call(comm, op, stream, &request, &task);
-  if (result != ncclSuccess || !has_work(&task, &request)) {
-    comm_release(comm);
-    return group_note(result);
+  return START(COLLECTIVE_ALL_REDUCE, .count = count, .op = op);
+}
+
+API(ncclResult_t, ncclAllReduceConfig,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+     ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_ALL_REDUCE, .count = count, .op = op, .config = config);
+}
+
+API(ncclResult_t, ncclReduce,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+     int root, ncclComm_t comm, partcclStream_t stream)) {
+  return START(COLLECTIVE_REDUCE, .count = count, .op = op, .root = root);
+}
+
+API(ncclResult_t, ncclReduceConfig,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+     int root, ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_REDUCE, .count = count, .op = op, .root = root, .config = config);
+}
+
+API(ncclResult_t, ncclReduceScatter,
+    (const void *sendbuff, void *recvbuff, size_t recvcount, ncclDataType_t datatype,
+     ncclRedOp_t op, ncclComm_t comm, partcclStream_t stream)) {
+  return START(COLLECTIVE_REDUCE_SCATTER, .count = recvcount, .op = op);
+}
+
+API(ncclResult_t, ncclReduceScatterConfig,
+    (const void *sendbuff, void *recvbuff, size_t recvcount, ncclDataType_t datatype,
+     ncclRedOp_t op, ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_REDUCE_SCATTER, .count = recvcount, .op = op, .config = config);
+}
+
+API(ncclResult_t, ncclBroadcast,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
+     ncclComm_t comm, partcclStream_t stream)) {
+  return START(COLLECTIVE_BROADCAST, .count = count, .root = root);
+}
+
+API(ncclResult_t, ncclBroadcastConfig,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
+     ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_BROADCAST, .count = count, .root = root, .config = config);
+}
+
+API(ncclResult_t, ncclAllGather,
+    (const void *sendbuff, void *recvbuff, size_t sendcount, ncclDataType_t datatype,
+     ncclComm_t comm, partcclStream_t stream)) {
+  return START(COLLECTIVE_ALL_GATHER, .count = sendcount);
+}
+
+API(ncclResult_t, ncclAllGatherConfig,
+    (const void *sendbuff, void *recvbuff, size_t sendcount, ncclDataType_t datatype,
+     ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_ALL_GATHER, .count = sendcount, .config = config);
+}
+
+API(ncclResult_t, ncclAlltoAll,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
+     partcclStream_t stream)) {
+  return START(COLLECTIVE_ALL_TO_ALL, .count = count);
+}
+
+API(ncclResult_t, ncclAlltoAllConfig,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
+     partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_ALL_TO_ALL, .count = count, .config = config);
+}
+
+API(ncclResult_t, ncclGather,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
+     ncclComm_t comm, partcclStream_t stream)) {
+  return START(COLLECTIVE_GATHER, .count = count, .root = root);
+}
+
+API(ncclResult_t, ncclGatherConfig,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
+     ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_GATHER, .count = count, .root = root, .config = config);
+}
+
+API(ncclResult_t, ncclScatter,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
+     ncclComm_t comm, partcclStream_t stream)) {
+  return START(COLLECTIVE_SCATTER, .count = count, .root = root);
+}
+
+API(ncclResult_t, ncclScatterConfig,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, int root,
+     ncclComm_t comm, partcclStream_t stream, const ncclCollConfig_t *config)) {
+  return START(COLLECTIVE_SCATTER, .count = count, .root = root, .config = config);
+}
+
+API(ncclResult_t, ncclBcast,
+    (void *buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
+     partcclStream_t stream)) {
+  return pncclBroadcast(buff, buff, count, datatype, root, comm, stream);
+}
+
+API(ncclResult_t, ncclAllToAll,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclComm_t comm,
+     partcclStream_t stream)) {
+  return START(COLLECTIVE_ALL_TO_ALL, .count = count);
+}
+
+API(ncclResult_t, ncclAllReduceWithBias,
+    (const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype, ncclRedOp_t op,
+     ncclComm_t comm, partcclStream_t stream, const void *acc)) {
+  if (!acc && count > 0)
+    return group_note(FAIL(ncclInvalidArgument, "%s: the bias is NULL", API_NAME));
+  return START(COLLECTIVE_ALL_REDUCE, .count = count, .op = op, .bias = acc);
+}
+
+API(ncclResult_t, ncclGroupSimulateEnd, (ncclSimInfo_t * simInfo)) {
+  const bool is_set_up =
+      !simInfo || (simInfo->size >= sizeof *simInfo && simInfo->magic == PARTCCL_SIM_INFO_MAGIC);
+  if (!is_set_up) {
+    return group_end_after(
+        FAIL(ncclInvalidArgument,
+             "the simulation's info was not set up with NCCL_SIM_INFO_INITIALIZER"));
   }
-  const struct crew *crew = task.seat->crew;
-  plan_all_reduce(&crew->shape, &crew->scratch, &request, &task.schedule);
-  return group_note(calls_add_task(group_calls(), comm, &task));
+  float unwanted = 0;
+  return group_simulate(simInfo ? &simInfo->estimatedTime : &unwanted);
 }

@@ -41,7 +41,7 @@ static ncclResult_t plan_sum(const struct crew *crew, int collective, uint64_t c
   }
   // rccl-tests asks about empty calls too, which the planner never sees.
   const struct request request = {.count = count > 0 ? count : 1, .type = type};
-  plan_all_reduce(&crew->shape, &crew->scratch, &request, schedule);
+  plan_collective(&crew->shape, &crew->scratch, &request, schedule);
   return ncclSuccess;
 }
 
@@ -54,7 +54,10 @@ static ncclResult_t report(ncclComm_t comm, int collective, uint64_t count, nccl
   TRY(comm_acquire(comm, function));
   const struct crew *crew = comm->seat->crew;
   // The room on a GPU depends on a stream, which is not given.
-  struct task task = {.seat = comm->seat, .room = crew->shape.on_cpu ? 1 : MAX_BLOCKS};
+  struct task task = {.seat = comm->seat,
+                      .min_blocks = comm->seat->options.min_blocks,
+                      .max_blocks = comm->seat->options.max_blocks,
+                      .room = crew->shape.on_cpu ? 1 : MAX_BLOCKS};
   const ncclResult_t result = plan_sum(crew, collective, count, type, &task.schedule);
   if (result == ncclSuccess) {
     const bool goes_direct =

@@ -5,21 +5,31 @@
 
 enum { VIEW_CAPACITY = sizeof((struct launch_args *)0)->views / sizeof(struct view) };
 
-static bool fill_views(const struct task *task, struct view *views) {
-  struct mapped_transport *transport = &task->seat->crew->transport;
-  const int rank = task->seat->rank;
-  const size_t bytes = task->schedule.plan.bytes;
+bool arguments_locate(const struct task *task, const void *buffer, size_t bytes,
+                      uint64_t *addresses) {
   const bool for_graph = task->queue.capture != 0 && task->seat->options.shares_for_graphs;
-  const struct queue *capturing = for_graph ? &task->queue : NULL;
+  return exports_locate(&task->seat->crew->transport.exports, task->seat->rank,
+                        for_graph ? &task->queue : NULL, buffer, bytes, addresses);
+}
+
+// Only the buffers that peers touch have to be in their reach.
+static bool fill_views(const struct task *task, struct view *views) {
+  const struct site *site = &task->seat->crew->transport.site;
+  const struct plan *plan = &task->schedule.plan;
+  const bool is_read = task->send && !HAS_FLOW(*plan, RECV_SLICED);
+  const bool is_written =
+      task->recv && (HAS_FLOW(*plan, RECV_SLICED) || !HAS_FLOW(*plan, SEND_SLICED));
   uint64_t sends[MAX_RANKS];
   uint64_t recvs[MAX_RANKS];
-  if (!exports_locate(&transport->exports, rank, capturing, task->send, bytes, sends) ||
-      !exports_locate(&transport->exports, rank, capturing, task->recv, bytes, recvs)) {
+  if ((is_read &&
+       !arguments_locate(task, task->send, plan_buffer_bytes(plan, SEND_SLICED), sends)) ||
+      (is_written &&
+       !arguments_locate(task, task->recv, plan_buffer_bytes(plan, RECV_SLICED), recvs))) {
     return false;
   }
-  for (int peer = 0; peer < transport->site.rank_count; peer++) {
-    const int process = transport->site.ranks[peer].process;
-    views[peer] = (struct view){sends[process], recvs[process]};
+  for (int peer = 0; peer < site->rank_count; peer++) {
+    const int process = site->ranks[peer].process;
+    views[peer] = (struct view){is_read ? sends[process] : 0, is_written ? recvs[process] : 0};
   }
   return true;
 }
@@ -50,16 +60,26 @@ static void log_choice(const struct task *task, enum reach reach, int blocks) {
   log_write_info("%s", line);
 }
 
+void arguments_begin(struct kernel_launch *launch, const struct task *task) {
+  const struct schedule *schedule = &task->schedule;
+  launch->kernel = schedule->kernel;
+  launch->blocks = launch->calls = 1;
+  launch->may_start_early = launch->is_urgent = false;
+  launch->args.head = (struct launch_head){.plan = schedule->plan,
+                                           .layout = schedule->layout,
+                                           .stage_layout = schedule->stage_layout,
+                                           .stage = task->seat->crew->transport.stage.base,
+                                           .end_step = schedule->plan.steps};
+}
+
 void arguments_fill(struct kernel_launch *launch, struct task *const *tasks, int count) {
   struct launch_args *args = &launch->args;
   const struct plan *plan = &tasks[0]->schedule.plan;
   const struct shape *shape = &tasks[0]->seat->crew->shape;
-  args->head.plan = *plan;
-  args->head.layout = tasks[0]->schedule.layout;
+  arguments_begin(launch, tasks[0]);
   args->head.is_usual = !shape->on_cpu && !shape->takes_turns && plan->operation == OPERATION_SUM &&
                         plan->algorithm != ALGORITHM_ENGINES &&
                         (plan->rounds == 1 || plan->algorithm == ALGORITHM_STAGED);
-  launch->kernel = tasks[0]->schedule.kernel;
   launch->calls = count;
   launch->blocks = MAX_BLOCKS;
   int views =

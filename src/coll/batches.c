@@ -1,7 +1,8 @@
 // Cuts a group's tasks into batches, each of which is one call of one crew.
 #include <stdlib.h>
+#include <string.h>
 
-#include "coll/task.h"
+#include "coll/fusion.h"
 #include "core/error.h"
 
 struct pending {
@@ -70,13 +71,20 @@ ncclResult_t tasks_submit_group(struct task *tasks, size_t count) {
   struct pending pending = {storage, count};
   ncclResult_t first_error = ncclSuccess;
   // One communicator's failure does not keep another's peers waiting.
-  while (pending.count > 0) {
+  struct task *held[MAX_RANKS];
+  int held_size = 0;
+  do {
     struct task *batch[MAX_RANKS];
-    const int size = next_batch(&pending, batch);
-    remove_batch(&pending, batch, size);
-    const ncclResult_t result = tasks_submit(batch, size);
-    if (first_error == ncclSuccess) first_error = result;
-  }
+    const int size = pending.count > 0 ? next_batch(&pending, batch) : 0;
+    if (size > 0) remove_batch(&pending, batch, size);
+    if (held_size > 0) {
+      if (fusion_append(held, held_size, batch, size)) continue;
+      const ncclResult_t result = tasks_submit(held, held_size);
+      if (first_error == ncclSuccess) first_error = result;
+    }
+    memcpy((void *)held, (const void *)batch, size * sizeof *batch);
+    held_size = size;
+  } while (held_size > 0);
   free((void *)storage);
   return first_error;
 }

@@ -10,6 +10,7 @@
 // Guards the list, and each crew's membership.
 static pthread_mutex_t forming_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct crew *forming;
+static atomic_int crews_of_several_ranks;
 
 static ncclResult_t find_or_form(const ncclUniqueId *id, struct crew **found) {
   for (*found = id ? forming : NULL; *found; *found = (*found)->next_forming) {
@@ -23,6 +24,8 @@ static ncclResult_t find_or_form(const ncclUniqueId *id, struct crew **found) {
   crew->address = address;
   if (id) {
     crew->id = *id;
+    crew->has_several_ranks = true;
+    crews_of_several_ranks++;
     crew->next_forming = forming;
     forming = crew;
   }
@@ -87,6 +90,7 @@ void crew_leave(struct seat *seat) {
   const bool last = --crew->members == 0;
   pthread_mutex_unlock(&forming_mutex);
   if (!last) return;
+  crews_of_several_ranks -= crew->has_several_ranks;
   // Engines stop before the memory that they write to goes.
   for (int rank = 0; rank < MAX_RANKS; rank++) {
     if (crew->seats[rank]) engines_close(&crew->seats[rank]->engines);
@@ -95,6 +99,10 @@ void crew_leave(struct seat *seat) {
   for (int rank = 0; rank < MAX_RANKS; rank++) free_seat(crew->seats[rank]);
   pthread_mutex_destroy(&crew->mutex);
   free(crew);
+}
+
+int crew_count(void) {
+  return crews_of_several_ranks;
 }
 
 bool crew_is_idle(void *context) {

@@ -9,7 +9,8 @@
 #include "transport/mapped.h"
 
 struct seat_options {
-  int algorithm;  // enum algorithm_choice
+  int algorithm;          // enum algorithm_choice
+  bool policy_is_forced;  // by a variable, which a call's config cannot overrule
   int min_blocks;
   int max_blocks;
   int hold_microseconds;
@@ -35,9 +36,10 @@ struct seat {
   // What siblings know of it, under the crew's mutex.
   pthread_t driver;
   struct queue last_queue;  // before any call, only the units of the partition current at init
-  uint64_t last_number;
+  uint64_t next_number;     // after that of its last collective
   bool has_called;
-  uint64_t launched;  // direct calls
+  uint64_t launched;                         // direct collectives
+  uint32_t messages_launched[2][MAX_RANKS];  // directly, by whether it sent them and by peer
   struct task *waiting;
 };
 
@@ -48,6 +50,7 @@ struct crew {
   struct courier_address address;
   struct crew *next_forming;
   ncclUniqueId id;
+  bool has_several_ranks;
 
   struct shape shape;
   struct scratch scratch;
@@ -63,6 +66,9 @@ ncclResult_t crew_join(const ncclUniqueId *id, int rank, struct device *device,
 void crew_stop_forming(struct crew *crew);
 // The last rank to leave frees the crew, and all its seats.
 void crew_leave(struct seat *seat);
+
+// The communicators of several ranks that this process has a part in.
+int crew_count(void);
 
 // Whether no call of the crew is queued or running.
 bool crew_is_idle(void *crew);

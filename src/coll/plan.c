@@ -25,12 +25,14 @@ static uint64_t least(uint64_t a, uint64_t b) {
   return a < b ? a : b;
 }
 
-static uint32_t words_capacity(const struct heap_layout *layout) {
-  return layout->words.stride / 2;
+// Of each slice.
+static uint32_t words_capacity(struct slots region, const struct plan *plan) {
+  const uint32_t pairs = region.stride / 2 / PAIR_PAYLOAD_BYTES;
+  return (HAS_FLOW(*plan, SEND_SLICED) ? pairs / plan->rank_count : pairs) * PAIR_PAYLOAD_BYTES;
 }
 
-static uint32_t lines_capacity(const struct heap_layout *layout) {
-  return layout->published_lines.stride / 4 * 3;
+static uint32_t lines_capacity(struct slots region) {
+  return region.stride / 4 * 3;
 }
 
 // The sizes up to which each algorithm is the best, and the one from which going direct is.
@@ -41,22 +43,25 @@ struct limits {
   uint64_t direct;
 };
 
-static struct limits find_limits(const struct shape *shape, const struct heap_layout *layout) {
+static struct limits find_limits(const struct shape *shape, const struct heap_layout *layout,
+                                 const struct plan *plan) {
   const uint64_t ranks = shape->rank_count;
-  const uint64_t one_round = lines_capacity(layout);
+  const uint64_t words = words_capacity(layout->words, plan);
+  const uint64_t one_round = lines_capacity(layout->published_lines);
   // A step costs a turn on the GPU, which dwarfs everything else.
   if (shape->takes_turns) {
-    return (struct limits){words_capacity(layout), one_round, one_round, one_round + 1};
+    return (struct limits){words, one_round, one_round, one_round + 1};
   }
   // A core polls line by line, which pays only for a few of them.
   if (shape->on_cpu)
-    return (struct limits){.words = 32, .one_shot = 256, .two_shot = 256, .direct = 257};
+    return (struct limits){
+        .words = least(words, 32), .one_shot = 256, .two_shot = 256, .direct = 257};
   // In a one-shot algorithm every rank reads what every other sent. Up to a few MiB in all, that
   // costs less than a second exchange.
   const uint64_t break_even = UINT64_C(4) * MIB / (ranks * ranks);
-  return (struct limits){.words = least(words_capacity(layout), break_even),
+  return (struct limits){.words = least(words, break_even),
                          .one_shot = least(one_round, 2 * break_even),
-                         .two_shot = 2 * one_round,
+                         .two_shot = ranks * lines_capacity(layout->scattered_lines),
                          .direct = break_even};
 }
 
@@ -65,22 +70,37 @@ struct choice {
   bool tries_direct;
 };
 
+// Only collectives with owners have lines, or words in several rounds.
+static struct choice choose_without_owners(const struct shape *shape, uint64_t most_words,
+                                           const struct plan *plan) {
+  const bool in_words = (shape->protocols & PROTO_LL) && shape->algorithm != ALGO_TWO_SHOT &&
+                        plan->bytes <= most_words;
+  if (in_words) return (struct choice){ALGORITHM_WORDS, false};
+  return (struct choice){ALGORITHM_STAGED,
+                         shape->algorithm != ALGO_ONE_SHOT && shape->algorithm != ALGO_TWO_SHOT};
+}
+
+static bool uses_engines(const struct shape *shape, const struct plan *plan) {
+  // Moves come here with that algorithm only if their own config asks for kernels.
+  if (shape->algorithm == ALGO_ENGINES)
+    return shape->engines != ENGINES_UNUSED && !ONLY_MOVES(*plan);
+  return shape->algorithm == ALGO_AUTO && shape->engines == ENGINES_QUEUED && !shape->one_package &&
+         (shape->protocols & PROTO_SIMPLE) &&
+         plan_buffer_bytes(plan, SEND_SLICED | RECV_SLICED) > ENGINES_ABOVE_BYTES;
+}
+
 static struct choice choose(const struct shape *shape, const struct heap_layout *layout,
-                            uint64_t bytes) {
+                            const struct plan *plan) {
   if (shape->rank_count == 1 || shape->algorithm == ALGO_DIRECT) {
     return (struct choice){ALGORITHM_STAGED, true};
   }
   if (shape->algorithm == ALGO_STAGED) return (struct choice){ALGORITHM_STAGED, false};
+  if (uses_engines(shape, plan)) return (struct choice){ALGORITHM_ENGINES, false};
+  const struct limits limits = find_limits(shape, layout, plan);
+  if (!HAS_OWNERS(*plan)) return choose_without_owners(shape, limits.words, plan);
   if (shape->algorithm == ALGO_TWO_SHOT) return (struct choice){ALGORITHM_LINES_TWO_SHOT, false};
 
-  const bool engines_pay = shape->algorithm == ALGO_AUTO && shape->engines == ENGINES_QUEUED &&
-                           !shape->one_package && (shape->protocols & PROTO_SIMPLE) &&
-                           bytes > ENGINES_ABOVE_BYTES;
-  if (engines_pay || (shape->algorithm == ALGO_ENGINES && shape->engines != ENGINES_UNUSED)) {
-    return (struct choice){ALGORITHM_ENGINES, false};
-  }
-
-  const struct limits limits = find_limits(shape, layout);
+  const uint64_t bytes = plan->bytes;
   const bool one_shot = shape->algorithm == ALGO_ONE_SHOT;
   const bool words = shape->protocols & PROTO_LL;
   const bool simple = (shape->protocols & PROTO_SIMPLE) && !one_shot;
@@ -106,14 +126,24 @@ static void cut_into_rounds(struct plan *plan, uint32_t slots_per_round, uint32_
   plan->slot_bytes = (uint32_t)(per_round + unit - 1) & ~(unit - 1);
 }
 
-// All ranks' staging should stay in the cache together.
-static uint32_t staging_capacity(const struct shape *shape, const struct heap_layout *layout) {
-  const uint32_t stride = layout->scattered_chunks.stride;
-  if (shape->on_cpu || shape->takes_turns || !shape->one_memory) return stride;
-  const uint64_t slots = (uint64_t)BANKS * shape->rank_count * shape->rank_count;
-  const uint64_t fitting = shape->cache_bytes * 2 / 5 / slots / BLOCK_PASS_BYTES;
-  const uint64_t fewest = divide_up(LEAST_ROUND_BYTES / BLOCK_PASS_BYTES, shape->rank_count);
-  return (uint32_t)least(stride, (fitting > fewest ? fitting : fewest) * BLOCK_PASS_BYTES);
+// What all ranks have staged should stay in the cache.
+static uint64_t cached_staging_bytes(const struct shape *shape) {
+  const bool stays_cached = !shape->on_cpu && !shape->takes_turns && shape->one_memory;
+  return stays_cached ? shape->cache_bytes * 2 / 5 : UINT32_MAX * (uint64_t)MAX_RANKS * MAX_RANKS;
+}
+
+static uint32_t staging_capacity(const struct shape *shape, const struct stage_layout *layout,
+                                 const struct plan *plan) {
+  const uint64_t ranks = shape->rank_count;
+  const bool is_published =
+      ONLY_MOVES(*plan) && shape->one_memory && !HAS_FLOW(*plan, TO_ROOT | SEND_SLICED);
+  const uint64_t sources = HAS_FLOW(*plan, FROM_ROOT) ? 1 : ranks;
+  const uint64_t readers = is_published || plan->collective == COLLECTIVE_GATHER ? 1 : ranks;
+  const uint64_t fitting =
+      cached_staging_bytes(shape) / (BANKS * sources * readers) / BLOCK_PASS_BYTES;
+  const uint64_t fewest = divide_up(LEAST_ROUND_BYTES / BLOCK_PASS_BYTES, ranks);
+  return (uint32_t)least(is_published ? layout->published.stride : layout->inbox.stride,
+                         (fitting > fewest ? fitting : fewest) * BLOCK_PASS_BYTES);
 }
 
 static uint64_t reciprocal_bits(int ranks, ncclDataType_t type) {
@@ -128,74 +158,134 @@ static uint64_t reciprocal_bits(int ranks, ncclDataType_t type) {
   return bits;
 }
 
-// Sets the rounds and steps, and returns how many blocks have work.
-static uint64_t plan_steps(const struct shape *shape, const struct heap_layout *layout,
-                           struct plan *plan) {
-  const uint32_t ranks = shape->rank_count;
-  const uint32_t header_checkers = 1;
-  if (plan->algorithm == ALGORITHM_WORDS) {
-    cut_into_rounds(plan, 1, words_capacity(layout), PAIR_PAYLOAD_BYTES, true);
-    plan->steps = (int)plan->rounds + 1;
-    return divide_up(plan->slot_bytes, BLOCK_THREADS * PAIR_PAYLOAD_BYTES) + header_checkers;
-  }
-  const uint32_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES;
-  if (plan->algorithm == ALGORITHM_ENGINES) {
-    cut_into_rounds(plan, ranks, layout->scattered_chunks.stride, pack, false);
-    plan->steps = plan_last_shipping_step(plan) + plan->lag + 1;
-    return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
-  }
-  if (plan->algorithm == ALGORITHM_STAGED) {
-    cut_into_rounds(plan, ranks, staging_capacity(shape, layout), pack, false);
-    const bool surely_direct = plan->tries_direct && shape->one_address_space;
-    plan->steps = surely_direct ? DIRECT_STEPS : (int)plan->rounds + 3;
-    return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
-  }
-  const bool two_shot = plan->algorithm == ALGORITHM_LINES_TWO_SHOT;
-  const uint32_t slices = two_shot ? ranks : 1;
-  cut_into_rounds(plan, slices, lines_capacity(layout), GPU_PACK_BYTES, true);
-  plan->steps = ((two_shot ? 2 : 1) * (int)plan->rounds) + 1 + plan->tries_direct;
-  return divide_up((uint64_t)plan->slot_bytes * slices, BLOCK_PASS_BYTES / 4 * 3) + header_checkers;
+enum { HEADER_CHECKERS = 1 };
+
+// These set the rounds and steps, and return how many blocks have work.
+static uint64_t plan_words(const struct heap_layout *layout, struct plan *plan) {
+  const bool is_brief = plan->bytes <= words_capacity(layout->brief_words, plan);
+  plan->words = is_brief ? layout->brief_words : layout->words;
+  plan->word_bank_mask = (is_brief ? BRIEF_BANKS : BANKS) - 1;
+  cut_into_rounds(plan, 1, words_capacity(plan->words, plan), PAIR_PAYLOAD_BYTES, true);
+  plan->steps = (int)plan->rounds + 1;
+  const uint64_t slices = HAS_FLOW(*plan, SEND_SLICED | RECV_SLICED) ? plan->rank_count : 1;
+  return divide_up(slices * plan->slot_bytes, BLOCK_THREADS * PAIR_PAYLOAD_BYTES) + HEADER_CHECKERS;
 }
 
-void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
+static uint64_t plan_lines(const struct heap_layout *layout, struct plan *plan) {
+  const bool two_shot = plan->algorithm == ALGORITHM_LINES_TWO_SHOT;
+  const uint32_t slices = two_shot ? plan->rank_count : 1;
+  const struct slots region = two_shot ? layout->scattered_lines : layout->published_lines;
+  cut_into_rounds(plan, slices, lines_capacity(region), GPU_PACK_BYTES, true);
+  plan->steps = ((two_shot ? 2 : 1) * (int)plan->rounds) + 1 + plan->tries_direct;
+  return divide_up((uint64_t)plan->slot_bytes * slices, BLOCK_PASS_BYTES / 4 * 3) + HEADER_CHECKERS;
+}
+
+static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout *layout,
+                            struct plan *plan) {
+  const uint32_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES;
+  const uint32_t slices = HAS_OWNERS(*plan) ? plan->rank_count : 1;
+  if (plan->algorithm == ALGORITHM_ENGINES) {
+    cut_into_rounds(plan, slices, layout->inbox.stride, pack, false);
+    plan->steps = plan_last_shipping_step(plan) + plan->lag + 1;
+  } else {
+    cut_into_rounds(plan, slices, staging_capacity(shape, layout, plan), pack, false);
+    const bool surely_direct = plan->tries_direct && shape->one_address_space;
+    plan->steps = surely_direct ? DIRECT_STEPS : (int)plan->rounds + 2 + HAS_OWNERS(*plan);
+  }
+  return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
+}
+
+static uint64_t plan_direct(const struct shape *shape, struct plan *plan) {
+  const uint64_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES * 8;
+  const uint64_t part = HAS_FLOW(*plan, SEND_SLICED | RECV_SLICED)
+                            ? plan->bytes
+                            : divide_up(plan->bytes, plan->rank_count);
+  plan->direct_slice_bytes = (part + pack - 1) & ~(pack - 1);
+  const uint64_t copies = plan->collective == COLLECTIVE_ALL_TO_ALL ? plan->rank_count : 1;
+  const uint64_t passes = divide_up(copies * plan->direct_slice_bytes, BLOCK_PASS_BYTES);
+  // With few accesses for each pack, a thread needs two packs to have enough in flight.
+  const bool is_plain_copy = ONLY_MOVES(*plan) && HAS_FLOW(*plan, TO_ROOT | SEND_SLICED);
+  return plan->rank_count == 2 || is_plain_copy ? divide_up(passes, 2) : passes;
+}
+
+uint64_t plan_traffic(const struct plan *plan) {
+  const uint64_t ranks = plan->rank_count;
+  return ((HAS_FLOW(*plan, FROM_ROOT) ? 1 : ranks) * plan_buffer_bytes(plan, SEND_SLICED)) +
+         ((HAS_FLOW(*plan, TO_ROOT) ? 1 : ranks) * plan_buffer_bytes(plan, RECV_SLICED));
+}
+
+static void start_schedule(const struct shape *shape, const struct scratch *scratch, uint64_t bytes,
+                           struct schedule *schedule) {
+  schedule->layout = scratch->layout;
+  schedule->stage_layout = scratch->stage_layout;
+  schedule->plan = (struct plan){
+      .bytes = bytes, .rank_count = shape->rank_count, .one_memory = shape->one_memory, .lag = 1};
+}
+
+static bool overflows_cache(const struct shape *shape, uint64_t traffic) {
+  return traffic > shape->cache_bytes / 2;
+}
+
+void plan_collective(const struct shape *shape, const struct scratch *scratch,
                      const struct request *request, struct schedule *schedule) {
   const struct data_type *type = &data_types[request->type];
-  const int ranks = shape->rank_count;
-  const uint64_t bytes = request->count * type->bytes;
-  const uint64_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES * 8;
-  const struct choice choice = choose(shape, &scratch->layout, bytes);
-  // Twice the lag takes twice the banks, in the same space.
-  const uint32_t lag =
-      choice.algorithm == ALGORITHM_ENGINES && shape->engines == ENGINES_QUEUED ? 2 : 1;
-  schedule->layout = scratch->layout;
-  schedule->layout.scattered_chunks.stride >>= lag - 1;
-  schedule->layout.published_chunks.stride >>= lag - 1;
-  schedule->plan = (struct plan){
-      .signature = signature_of_all_reduce(request->count, request->type, request->operation),
-      .bytes = bytes,
-      .reciprocal =
-          request->operation == OPERATION_AVERAGE ? reciprocal_bits(ranks, request->type) : 0,
-      .direct_slice_bytes = (divide_up(bytes, ranks) + pack - 1) & ~(pack - 1),
-      .rank_count = ranks,
-      .algorithm = choice.algorithm,
-      .tries_direct = choice.tries_direct,
-      .operation = request->operation,
-      .is_signed = type->is_signed,
-      .one_memory = shape->one_memory,
-      .lag = lag,
-      .streaming = 2 * bytes * ranks > shape->cache_bytes / 2};
-  schedule->useful_blocks =
-      (int)least(plan_steps(shape, &schedule->layout, &schedule->plan), MAX_BLOCKS);
-  // With two ranks, a thread needs two packs to have enough loads in flight.
-  const uint64_t passes = divide_up(schedule->plan.direct_slice_bytes, BLOCK_PASS_BYTES);
-  schedule->useful_direct_blocks =
-      (int)least(ranks == 2 ? divide_up(passes, 2) : passes, MAX_BLOCKS);
-  static const int families[] = {[ALGORITHM_WORDS] = FAMILY_words,
-                                 [ALGORITHM_LINES_ONE_SHOT] = FAMILY_lines,
-                                 [ALGORITHM_LINES_TWO_SHOT] = FAMILY_lines,
-                                 [ALGORITHM_STAGED] = FAMILY_bulk,
-                                 [ALGORITHM_ENGINES] = FAMILY_bulk};
-  schedule->kernel = (families[choice.algorithm] * ELEMENT_COUNT) + type->element;
+  struct plan *plan = &schedule->plan;
+  start_schedule(shape, scratch, request->count * type->bytes, schedule);
+  plan->signature = signature_of_request(request);
+  plan->collective = request->collective;
+  plan->root = request->root;
+  plan->element = type->element;
+  plan->operation = request->operation;
+  plan->is_signed = type->is_signed;
+  plan->streaming = overflows_cache(shape, plan_traffic(plan));
+  if (request->operation == OPERATION_AVERAGE)
+    plan->reciprocal = reciprocal_bits(shape->rank_count, request->type);
+
+  const struct choice choice = choose(shape, &scratch->layout, plan);
+  plan->algorithm = choice.algorithm;
+  plan->tries_direct = choice.tries_direct;
+  if (choice.algorithm == ALGORITHM_ENGINES && shape->engines == ENGINES_QUEUED) {
+    // Twice the lag takes twice the banks, in the same space.
+    plan->lag = 2;
+    schedule->stage_layout.inbox.stride /= 2;
+    schedule->stage_layout.published.stride /= 2;
+  }
+  enum kernel_family family = FAMILY_lines;
+  uint64_t blocks = 0;
+  if (choice.algorithm == ALGORITHM_WORDS) {
+    family = FAMILY_words;
+    blocks = plan_words(&schedule->layout, plan);
+  } else if (choice.algorithm == ALGORITHM_STAGED || choice.algorithm == ALGORITHM_ENGINES) {
+    family = FAMILY_bulk;
+    blocks = plan_chunks(shape, &schedule->stage_layout, plan);
+  } else {
+    blocks = plan_lines(&schedule->layout, plan);
+  }
+  schedule->useful_blocks = (int)least(blocks, MAX_BLOCKS);
+  schedule->useful_direct_blocks = (int)least(plan_direct(shape, plan), MAX_BLOCKS);
+  schedule->kernel = ((int)family * ELEMENT_COUNT) + type->element;
+  if (ONLY_MOVES(*plan))
+    schedule->kernel = family == FAMILY_words ? KERNEL_MOVE_WORDS : KERNEL_MOVE_BULK;
+}
+
+// The other ranks are taken to move as much.
+void plan_exchange(const struct shape *shape, const struct scratch *scratch, uint64_t bytes,
+                   struct schedule *schedule) {
+  start_schedule(shape, scratch, bytes, schedule);
+  schedule->plan.streaming = overflows_cache(shape, bytes * shape->rank_count);
+  schedule->kernel = KERNEL_MESSAGES;
+}
+
+uint32_t plan_most_ring_bytes(const struct shape *shape, const struct scratch *scratch) {
+  // Flags double the bytes, and the ring should hold about two messages.
+  const uint32_t fitting = scratch->layout.rings.stride / 4;
+  return shape->on_cpu ? least(fitting, CPU_PACK_BYTES) : fitting;
+}
+
+uint32_t plan_window_bytes(const struct shape *shape, const struct scratch *scratch) {
+  const uint64_t fitting = cached_staging_bytes(shape) / shape->rank_count;
+  return (uint32_t)least(scratch->inbox_bytes,
+                         fitting > LEAST_ROUND_BYTES ? fitting : LEAST_ROUND_BYTES);
 }
 
 const char *plan_algorithm_name(const struct plan *plan) {

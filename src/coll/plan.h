@@ -25,20 +25,17 @@ struct shape {
 
 struct scratch {
   struct heap_layout layout;
+  struct stage_layout stage_layout;
+  size_t inbox_bytes;       // for each source, in a stage
   uint32_t port;            // offsets like the layout's
   uint32_t signals;         // those received, and then those taken
   size_t first_heap_bytes;  // rank 0's; the others' are as large as the layout's spacing
 };
 
-struct request {
-  uint64_t count;
-  ncclDataType_t type;
-  enum operation operation;
-};
-
 struct schedule {
   struct plan plan;
   struct heap_layout layout;
+  struct stage_layout stage_layout;
   int kernel;
   // More blocks than these would idle.
   int useful_blocks;
@@ -49,15 +46,33 @@ struct schedule {
 #define MAX_CALL_BYTES (UINT64_C(1) << 39)
 
 void plan_scratch(const struct shape *shape, struct scratch *scratch);
-void plan_all_reduce(const struct shape *shape, const struct scratch *scratch,
+void plan_collective(const struct shape *shape, const struct scratch *scratch,
                      const struct request *request, struct schedule *schedule);
+// For a rank's messages that progress together, with this many bytes in all.
+void plan_exchange(const struct shape *shape, const struct scratch *scratch, uint64_t bytes,
+                   struct schedule *schedule);
+// The largest message that goes through the ring, and what a larger one has under way if staged.
+uint32_t plan_most_ring_bytes(const struct shape *shape, const struct scratch *scratch);
+uint32_t plan_window_bytes(const struct shape *shape, const struct scratch *scratch);
+
+static inline uint64_t plan_buffer_bytes(const struct plan *plan, enum flow side) {
+  return plan->bytes * (HAS_FLOW(*plan, side) ? plan->rank_count : 1);
+}
+// What all ranks together must read and write.
+uint64_t plan_traffic(const struct plan *plan);
+static inline bool plan_is_brief(const struct plan *plan) {
+  return plan->algorithm == ALGORITHM_WORDS && plan->word_bank_mask == BRIEF_BANKS - 1;
+}
+
 // What a rank's engines send after a step of ALGORITHM_ENGINES: at most two transfers a peer.
 // `heaps` has every rank's. The last step with any is plan_last_shipping_step.
-int plan_shipment(const struct schedule *schedule, char *const *heaps, int rank, const char *send,
-                  int step, partcclTransfer_t *transfers);
+int plan_shipment(const struct schedule *schedule, char *const *heaps, char *stage, int rank,
+                  const char *send, int step, partcclTransfer_t *transfers);
 static inline int plan_last_shipping_step(const struct plan *plan) {
   return (int)plan->rounds + plan->lag;
 }
+// A rough time, in microseconds, for a schedule of either kind.
+float plan_estimate(const struct shape *shape, const struct schedule *schedule);
 // Of the algorithm that runs unless the call goes direct.
 const char *plan_algorithm_name(const struct plan *plan);
 

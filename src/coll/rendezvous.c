@@ -4,6 +4,8 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "coll/counterparts.h"
+#include "coll/fusion.h"
 #include "coll/grid.h"
 #include "core/clock.h"
 #include "core/error.h"
@@ -52,9 +54,8 @@ static bool is_present(const struct seat *seat) {
 }
 
 static bool is_awaited(const struct seat *sibling, const struct task *task) {
-  return sibling && sibling->launched <= task->number &&
-         !(sibling->waiting && sibling->waiting->number == task->number) &&
-         !pthread_equal(sibling->driver, pthread_self()) && is_present(sibling);
+  return sibling && !pthread_equal(sibling->driver, task->seat->driver) &&
+         counterpart_is_missing(task, sibling) && is_present(sibling);
 }
 
 // The ranks of this process on a seat's device, itself included.
@@ -79,7 +80,7 @@ static bool should_wait(const struct task *task, int64_t waited) {
   const struct crew *crew = task->seat->crew;
   if (!is_present(task->seat) || board_has_failed(&crew->transport.board)) return false;
   const bool patient =
-      waited < (task->number == 0 ? FIRST_CALL_PATIENCE_MICROSECONDS : PATIENCE_MICROSECONDS);
+      waited < (!task->seat->has_called ? FIRST_CALL_PATIENCE_MICROSECONDS : PATIENCE_MICROSECONDS);
   const int neighbours = count_neighbours(task->seat);
   for (int rank = 0; rank < crew->shape.rank_count; rank++) {
     const struct seat *sibling = crew->seats[rank];
@@ -94,8 +95,9 @@ static ncclResult_t check_not_behind_sibling(const struct task *task) {
   const struct crew *crew = task->seat->crew;
   for (int rank = 0; rank < crew->shape.rank_count; rank++) {
     const struct seat *sibling = crew->seats[rank];
-    if (sibling && sibling->has_called && sibling->last_number >= task->number &&
-        queues_are_one_stream(&sibling->last_queue, &task->queue)) {
+    if (sibling && sibling != task->seat && sibling->has_called &&
+        queues_are_one_stream(&sibling->last_queue, &task->queue) &&
+        counterpart_is_ahead(task, sibling)) {
       return FAIL(ncclInvalidUsage,
                   "rank %d's call is queued behind rank %d's, which waits for it, in one stream. "
                   "Make the calls of ranks that share a stream in one group",
@@ -108,6 +110,7 @@ static ncclResult_t check_not_behind_sibling(const struct task *task) {
 // Under the crew's mutex: notes the tasks as launched, and finds the room for their grids.
 static ncclResult_t take(struct task **tasks, int count) {
   ncclResult_t result = ncclSuccess;
+  fusion_settle_length(tasks, count);
   for (int i = 0; i < count && result == ncclSuccess; i++) {
     result = check_not_behind_sibling(tasks[i]);
   }
@@ -117,8 +120,7 @@ static ncclResult_t take(struct task **tasks, int count) {
     seat->waiting = NULL;
     seat->has_called = true;
     seat->last_queue = tasks[i]->queue;
-    seat->last_number = tasks[i]->number;
-    if (tasks[i]->queue.capture == 0) seat->launched = tasks[i]->number + 1;
+    counterparts_note_launch(tasks[i]);
   }
   for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_find_room(tasks[i]);
   return result;
@@ -143,14 +145,12 @@ static ncclResult_t finish(struct task **tasks, int count, ncclResult_t result) 
 static void launch_if_due(struct task *own, int64_t waited) {
   struct crew *crew = own->seat->crew;
   struct task *present[MAX_RANKS];
-  int count = 0;
   pthread_mutex_lock(&crew->mutex);
-  const bool due = !own->taken && !should_wait(own, waited);
-  for (int rank = 0; due && rank < crew->shape.rank_count; rank++) {
-    struct task *task = crew->seats[rank] ? crew->seats[rank]->waiting : NULL;
-    if (task && task->number == own->number) present[count++] = task;
-  }
-  const ncclResult_t result = take(present, count);
+  bool due = !own->taken && !should_wait(own, waited);
+  const int count = due ? counterparts_gather(own, present) : 0;
+  // In a collective all wait for the same siblings.
+  for (int i = 0; own->messages && due && i < count; i++) due = !should_wait(present[i], waited);
+  const ncclResult_t result = due ? take(present, count) : ncclSuccess;
   pthread_mutex_unlock(&crew->mutex);
   if (due) finish(present, count, result);
 }
@@ -196,10 +196,11 @@ static void warn_of_separate_graphs(struct task *const *tasks, int count) {
       neighbours, queues);
 }
 
-ncclResult_t tasks_submit(struct task **tasks, int count) {
+static ncclResult_t submit_next_launch(struct task **tasks, int count) {
   struct crew *crew = tasks[0]->seat->crew;
   ncclResult_t result = ncclSuccess;
   if (!crew->shares_a_gpu) {
+    fusion_settle_length(tasks, count);
     for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_find_room(tasks[i]);
     return finish(tasks, count, result);
   }
@@ -219,4 +220,11 @@ ncclResult_t tasks_submit(struct task **tasks, int count) {
   if (alone) result = take(tasks, count);
   pthread_mutex_unlock(&crew->mutex);
   return alone ? finish(tasks, count, result) : meet(tasks, count);
+}
+
+ncclResult_t tasks_submit(struct task **tasks, int count) {
+  do {
+    TRY(submit_next_launch(tasks, count));
+  } while (fusion_skip_launched(tasks, count));
+  return ncclSuccess;
 }

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { COLLECTIVE_ALL_REDUCE = 1, TYPE_SHIFT = 8, OPERATION_SHIFT = 16 };
+enum { TYPE_SHIFT = 8, OPERATION_SHIFT = 16, ROOT_SHIFT = 24 };
 
 const struct data_type data_types[ncclNumTypes] = {
     [ncclInt8] = {"int8", 1, ELEMENT_i8, true},
@@ -23,20 +23,48 @@ static const char *const operation_names[] = {
     [OPERATION_SUM] = "sum", [OPERATION_PRODUCT] = "prod", [OPERATION_MAX] = "max",
     [OPERATION_MIN] = "min", [OPERATION_AVERAGE] = "avg",  [OPERATION_SCALED_SUM] = "PreMulSum"};
 
-struct signature signature_of_all_reduce(uint64_t count, ncclDataType_t type,
-                                         enum operation operation) {
-  return (struct signature){
-      count, COLLECTIVE_ALL_REDUCE | (type << TYPE_SHIFT) | (operation << OPERATION_SHIFT)};
+static const char *const collective_names[UINT8_MAX + 1] = {
+    [COLLECTIVE_ALL_REDUCE] = "AllReduce",
+    [COLLECTIVE_REDUCE] = "Reduce",
+    [COLLECTIVE_REDUCE_SCATTER] = "ReduceScatter",
+    [COLLECTIVE_BROADCAST] = "Broadcast",
+    [COLLECTIVE_SCATTER] = "Scatter",
+    [COLLECTIVE_ALL_GATHER] = "AllGather",
+    [COLLECTIVE_GATHER] = "Gather",
+    [COLLECTIVE_ALL_TO_ALL] = "AlltoAll"};
+
+const char *collective_name(enum collective collective) {
+  return collective_names[collective];
+}
+
+struct signature signature_of_request(const struct request *request) {
+  return (struct signature){request->count, request->collective | (request->type << TYPE_SHIFT) |
+                                                (request->operation << OPERATION_SHIFT) |
+                                                ((uint32_t)request->root << ROOT_SHIFT)};
+}
+
+struct signature signature_of_message(uint64_t bytes, bool sends) {
+  return (struct signature){bytes, sends ? SIGNATURE_SEND : SIGNATURE_RECV};
 }
 
 void signature_describe(struct signature signature, struct text *text) {
-  const uint8_t type = signature.kind >> TYPE_SHIFT;
-  const uint8_t operation = signature.kind >> OPERATION_SHIFT;
-  if ((uint8_t)signature.kind != COLLECTIVE_ALL_REDUCE || type >= ncclNumTypes ||
-      operation > OPERATION_SCALED_SUM) {
+  const uint32_t kind = signature.kind;
+  if (kind == SIGNATURE_SEND || kind == SIGNATURE_RECV) {
+    text_append(text, "%s(%" PRIu64 " bytes)", kind == SIGNATURE_SEND ? "Send" : "Recv",
+                signature.count);
+    return;
+  }
+  const struct request call = {signature.count, (uint8_t)(kind >> TYPE_SHIFT),
+                               (uint8_t)(kind >> OPERATION_SHIFT), (uint8_t)kind,
+                               (int)(kind >> ROOT_SHIFT)};
+  if (!collective_name(call.collective) || call.type >= ncclNumTypes ||
+      call.operation > OPERATION_SCALED_SUM) {
     text_append(text, "an unknown call");
     return;
   }
-  text_append(text, "AllReduce(%" PRIu64 " x %s, %s)", signature.count, data_types[type].name,
-              operation_names[operation]);
+  text_append(text, "%s(%" PRIu64 " x %s", collective_name(call.collective), call.count,
+              data_types[call.type].name);
+  if (!ONLY_MOVES(call)) text_append(text, ", %s", operation_names[call.operation]);
+  if (HAS_FLOW(call, FROM_ROOT | TO_ROOT)) text_append(text, ", root %d", call.root);
+  text_append(text, ")");
 }

@@ -15,8 +15,19 @@ struct data_type {
 
 extern const struct data_type data_types[ncclNumTypes];
 
-struct signature signature_of_all_reduce(uint64_t count, ncclDataType_t type,
-                                         enum operation operation);
+// What all ranks say of a collective. The root and the operation are 0 where there is none.
+struct request {
+  uint64_t count;  // of a slice, if a buffer is sliced
+  ncclDataType_t type;
+  enum operation operation;
+  enum collective collective;
+  int root;
+};
+
+const char *collective_name(enum collective collective);
+
+struct signature signature_of_request(const struct request *request);
+struct signature signature_of_message(uint64_t bytes, bool sends);
 // Accepts any bits, as a signature may come from a peer.
 void signature_describe(struct signature signature, struct text *text);
 

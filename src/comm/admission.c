@@ -97,6 +97,7 @@ void admission_describe_site(const struct rank_record *records, int count, int o
                              const struct scratch *scratch, struct site *site) {
   site->rank_count = count;
   site->process_count = 0;
+  site->stage_bytes = scratch->stage_layout.spacing;
   site->first_epoch = records[0].first_epoch;
   for (int rank = 0; rank < count; rank++) {
     const int leader = lowest_alike(records, rank, share_process);

@@ -11,13 +11,22 @@ static ncclResult_t conclude(struct ncclComm *comm, ncclResult_t result) {
   return result;
 }
 
+// Returns NULL, and leaves the array as it is, if there is no memory.
+static void *with_room_for_one(void *array, size_t count, size_t *capacity, size_t element_bytes) {
+  enum { FIRST_CAPACITY = 4 };
+  if (count < *capacity) return array;
+  const size_t larger = count == 0 ? FIRST_CAPACITY : 2 * count;
+  array = reallocarray(array, larger, element_bytes);
+  if (array) *capacity = larger;
+  return array;
+}
+
 ncclResult_t calls_add_task(struct calls *calls, struct ncclComm *comm, struct task *task) {
-  if (calls && calls->task_count == calls->task_capacity) {
-    const size_t capacity = (2 * calls->task_capacity) + 1;
-    struct task *tasks = reallocarray(calls->tasks, capacity, sizeof *tasks);
+  if (calls) {
+    struct task *tasks =
+        with_room_for_one(calls->tasks, calls->task_count, &calls->task_capacity, sizeof *tasks);
     if (!tasks) return conclude(comm, FAIL_NO_MEMORY());
     calls->tasks = tasks;
-    calls->task_capacity = capacity;
   }
   task->owner = comm;
   task->number = (*task_counter(task))++;
@@ -26,14 +35,72 @@ ncclResult_t calls_add_task(struct calls *calls, struct ncclComm *comm, struct t
   return ncclSuccess;
 }
 
-ncclResult_t calls_run(const struct calls *calls, ncclResult_t error) {
-  const bool cancelled = error != ncclSuccess;
-  if (!cancelled && calls->task_count > 0)
-    error = tasks_submit_group(calls->tasks, calls->task_count);
-  for (size_t i = 0; i < calls->task_count; i++) {
-    if (cancelled) (*task_counter(&calls->tasks[i]))--;
-    error = conclude(calls->tasks[i].owner, error);
+ncclResult_t calls_add_posting(struct calls *calls, struct posting *posting) {
+  if (!calls) {
+    ncclResult_t result = postings_sort_and_check(posting, 1);
+    if (result == ncclSuccess) result = postings_start(posting, 1);
+    return conclude(posting->comm, result);
   }
+  struct posting *postings = with_room_for_one(calls->postings, calls->posting_count,
+                                               &calls->posting_capacity, sizeof *postings);
+  if (!postings) return conclude(posting->comm, FAIL_NO_MEMORY());
+  calls->postings = postings;
+  posting->index = calls->posting_count;
+  postings[calls->posting_count++] = *posting;
+  return ncclSuccess;
+}
+
+static ncclResult_t start(const struct calls *calls) {
+  const ncclResult_t collectives =
+      calls->task_count > 0 ? tasks_submit_group(calls->tasks, calls->task_count) : ncclSuccess;
+  // One communicator's failure does not keep another's peers waiting.
+  const ncclResult_t messages = postings_start(calls->postings, calls->posting_count);
+  return collectives != ncclSuccess ? collectives : messages;
+}
+
+static ncclResult_t let_go(const struct calls *calls, bool started, ncclResult_t result) {
+  for (size_t i = 0; i < calls->task_count; i++) {
+    if (!started) (*task_counter(&calls->tasks[i]))--;
+    result = conclude(calls->tasks[i].owner, result);
+  }
+  for (size_t i = 0; i < calls->posting_count; i++)
+    result = conclude(calls->postings[i].comm, result);
   free(calls->tasks);
-  return error;
+  free(calls->postings);
+  return result;
+}
+
+ncclResult_t calls_run(const struct calls *calls, ncclResult_t error) {
+  if (error == ncclSuccess) error = postings_sort_and_check(calls->postings, calls->posting_count);
+  return error == ncclSuccess ? let_go(calls, true, start(calls)) : let_go(calls, false, error);
+}
+
+// The ranks of a communicator run side by side, so only its first in the group counts.
+static bool speaks_for_crew(const struct calls *calls, const struct seat *seat) {
+  for (size_t i = 0; i < calls->task_count; i++) {
+    if (calls->tasks[i].seat->crew == seat->crew) return calls->tasks[i].seat == seat;
+  }
+  for (size_t i = 0; i < calls->posting_count; i++) {
+    const struct seat *first = calls->postings[i].comm->seat;
+    if (first->crew == seat->crew) return first == seat;
+  }
+  return false;
+}
+
+float calls_simulate(struct calls *calls) {
+  float microseconds = 0;
+  for (const struct task *task = calls->tasks; task < calls->tasks + calls->task_count; task++) {
+    if (speaks_for_crew(calls, task->seat))
+      microseconds += plan_estimate(&task->seat->crew->shape, &task->schedule);
+  }
+  for (size_t i = 0; i < calls->posting_count; i++) {
+    const struct seat *seat = calls->postings[i].comm->seat;
+    struct schedule schedule;
+    plan_exchange(&seat->crew->shape, &seat->crew->scratch, calls->postings[i].message.bytes,
+                  &schedule);
+    if (speaks_for_crew(calls, seat)) microseconds += plan_estimate(&seat->crew->shape, &schedule);
+  }
+  let_go(calls, false, ncclInProgress);
+  *calls = (struct calls){0};
+  return microseconds;
 }

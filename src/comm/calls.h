@@ -1,20 +1,26 @@
-// The collective calls that a group holds until its end.
+// The collectives and messages that a group holds until its end.
 #ifndef PARTCCL_COMM_CALLS_H
 #define PARTCCL_COMM_CALLS_H
 
-#include "coll/task.h"
-#include "comm/comm.h"
+#include "comm/postings.h"
 
 struct calls {
   struct task *tasks;
   size_t task_count;
   size_t task_capacity;
+  struct posting *postings;
+  size_t posting_count;
+  size_t posting_capacity;
 };
 
-// Starts the task at once if `calls` is NULL. Takes over the caller's use of the communicator, even
-// on failure.
+// These start the call at once if `calls` is NULL. They take over the caller's use of the
+// communicator, even on failure.
 ncclResult_t calls_add_task(struct calls *calls, struct ncclComm *comm, struct task *task);
-// Starts them, unless there is an `error`, and frees them.
+ncclResult_t calls_add_posting(struct calls *calls, struct posting *posting);
+
+// Starts them, collectives first, unless there is an `error`; and frees them.
 ncclResult_t calls_run(const struct calls *calls, ncclResult_t error);
+// Frees them instead, and returns about how many microseconds they would have taken.
+float calls_simulate(struct calls *calls);
 
 #endif

@@ -174,3 +174,8 @@ ncclResult_t group_end(void) {
   keep_first_error(&result, endings_run(group.endings));
   return result == ncclSuccess && in_background ? ncclInProgress : result;
 }
+
+ncclResult_t group_simulate(float *microseconds) {
+  if (open_group.depth == 1) *microseconds = calls_simulate(&open_group.calls);
+  return group_end();
+}

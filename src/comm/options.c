@@ -70,6 +70,7 @@ void options_resolve(const ncclConfig_t *wishes, const struct config *config, in
   const bool wants_engines = config->algorithm == ALGO_AUTO && (policy & NCCL_CTA_POLICY_ZERO) != 0;
   *options = (struct seat_options){
       .algorithm = wants_engines ? ALGO_ENGINES : config->algorithm,
+      .policy_is_forced = config->cta_policy != CONFIG_UNSET || config->algorithm != ALGO_AUTO,
       .min_blocks = blocks_from(config->min_ctas, wishes->minCTAs, 1),
       .max_blocks = blocks_from(config->max_ctas, wishes->maxCTAs, MAX_BLOCKS),
       .hold_microseconds = hold < UINT16_MAX ? hold : UINT16_MAX,

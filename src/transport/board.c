@@ -22,6 +22,7 @@ static void open_gates(const struct shared_board *board) {
   WRITE(board->on_host->gates_stay_open, 1);
   for (int rank = 0; rank < board->site->rank_count; rank++) {
     WRITE(board->on_host->ranks[rank].gate, 1);
+    WRITE(board->on_host->ranks[rank].message_gate, 1);
   }
 }
 

@@ -35,9 +35,6 @@ ncclResult_t board_open_channels(struct shared_board *board, void (*watch)(void 
 // Accepts one that is all zeros.
 void board_close(struct shared_board *board);
 
-// Kernels take a revoked rank for one that has left, but it can still split or shrink.
-#define RANK_REVOKED ((enum presence)(RANK_DIED + 1))
-
 static inline bool presence_is_member(enum presence presence) {
   return presence == RANK_PRESENT || presence == RANK_REVOKED;
 }

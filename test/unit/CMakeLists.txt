@@ -14,7 +14,7 @@ set_tests_properties(transport PROPERTIES TIMEOUT 60)
 if(NOT PARTCCL_SANITIZE)
   add_library(nccl_with_moving_slots MODULE moving_slots.c ${PROJECT_SOURCE_DIR}/src/core/flavor.c)
   target_link_libraries(nccl_with_moving_slots PRIVATE partccl_objects)
-  target_link_options(nccl_with_moving_slots PRIVATE LINKER:--wrap=plan_all_reduce
+  target_link_options(nccl_with_moving_slots PRIVATE LINKER:--wrap=plan_collective
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/api/nccl.map)
   set_target_properties(nccl_with_moving_slots PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

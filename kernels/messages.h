@@ -1,0 +1,188 @@
+// Send and Recv: a block goes round its parts in the lanes until all have ended. Most have one.
+#ifndef PARTCCL_KERNELS_MESSAGES_H
+#define PARTCCL_KERNELS_MESSAGES_H
+
+#include "kernels/lane.h"
+
+namespace {
+
+// An usher is the same exchange, with one block for each lane, and ends as soon as there is work
+// for more. So a rank that waits for its peers holds next to nothing of the GPU.
+class Exchange {
+ public:
+  DEVICE explicit Exchange(const launch_args &args) : args_(args) {}
+
+  DEVICE void run() {
+    if (all().start == EXCHANGE_FOLLOWS_USHER && block_index() == 0 && thread_index() == 0)
+      store_flag(&first_state()->ushers_leave, uint64_t{0});
+    ROLLED
+    for (unsigned polls = 1;; polls++) {
+      const Sweep found = sweep(polls % kPollsBetweenChecks == 0);
+      is_first_sweep_ = false;
+      if (!found.has_work_left || found.is_hopeless) return;
+      if (all().is_usher && any_thread(load_flag(&first_state()->ushers_leave) != 0)) return;
+      if (found.has_advanced) {
+        polls = 0;
+      } else if (all().pauses) {
+        return;
+      } else {
+        back_off(polls);
+      }
+    }
+  }
+
+ private:
+  struct Sweep {
+    bool has_advanced;
+    bool has_work_left;
+    bool is_hopeless;
+  };
+
+  DEVICE const exchange &all() const { return argument_anew(args_).exchange; }
+  DEVICE heap_state *first_state() const { return reinterpret_cast<heap_state *>(all().heap); }
+
+  DEVICE int parts() const {
+    return all().is_usher ? all().lane_count : all().entries[all().lane_count - 1].lane.end_block;
+  }
+
+  DEVICE rank_call call_of(int rank) const {
+    const launch_head &head = argument_anew(args_).head;
+    rank_call call = {};
+    call.heap = all().heap;
+    call.rank = all().entries[0].lane.rank;
+    call.heap = rank == call.rank ? call.heap : Rank(head, call, 0, false).heap_of(rank);
+    call.rank = rank;
+    call.hold_microseconds = rank == all().held_rank ? all().hold_microseconds : 0;
+    return call;
+  }
+
+  DEVICE Sweep sweep(bool consults_board) {
+    Sweep found = {};
+    int gone = kNobody;
+    int index = 0;
+    ROLLED
+    for (int part = block_index(); part < parts(); part += block_count()) {
+      if (all().is_usher) index = part;
+      while (!all().is_usher && part >= all().entries[index].lane.end_block) index++;
+      const lane own = all().entries[index].lane;
+      const int first_block = index == 0 ? 0 : all().entries[index - 1].lane.end_block;
+      const rank_call call = call_of(own.rank);
+      const Rank self(argument_anew(args_).head, call, 0, false);
+      const int block = all().is_usher ? 0 : part - first_block;
+      const Lane lane(self, all(), own, block, own.end_block - first_block);
+      if (own.kind == LANE_COPIES) {
+        if (is_first_sweep_ && !all().is_usher && all().start != EXCHANGE_RESUMES)
+          lane.copy_to_self();
+        continue;
+      }
+      const bool advanced = visit(self, lane, block, found);
+      if (advanced && all().takes_turns) wake(self, own.peer);
+      found.has_advanced |= advanced;
+      if (lane.has_ended(cursor_)) continue;
+      found.has_work_left = true;
+      if (consults_board && !advanced) found.is_hopeless |= gives_up(self, own.peer, part, gone);
+    }
+    if (consults_board || found.has_advanced) part_with_gone_peer_ = gone;
+    return found;
+  }
+
+  // True if it has advanced.
+  DEVICE bool visit(const Rank &self, const Lane &lane, int block, Sweep &found) {
+    const bool has_other_parts = parts() > block_count();
+    lane_cursor *ushers = &lane.state()->cursors[MAX_LANE_BLOCKS];
+    lane_cursor *saved = all().is_usher ? ushers : &lane.state()->cursors[block];
+    if (is_first_sweep_) {
+      const bool is_broken = load_flag(&self.state()->broken) != 0;
+      const bool follows = all().start == EXCHANGE_FOLLOWS_USHER;
+      cursor_ = all().start == EXCHANGE_BEGINS ? lane.begin() : load(follows ? ushers : saved);
+      // After a wait has been given up, no peer's buffer may be touched again.
+      if (any_thread(is_broken)) {
+        found.is_hopeless = true;
+        return false;
+      }
+    } else if (has_other_parts) {
+      cursor_ = load(saved);
+    }
+    bool advanced = false;
+    Advance outcome = Advance::kMade;
+    ROLLED
+    while (outcome == Advance::kMade && !lane.has_ended(cursor_)) {
+      outcome = lane.advance(cursor_);
+      advanced |= outcome == Advance::kMade;
+    }
+    if (outcome == Advance::kNeedsAllBlocks && thread_index() == 0)
+      store_flag(&first_state()->ushers_leave, uint64_t{1});
+    const bool is_needed_later = has_other_parts || all().is_usher || all().pauses;
+    if (is_needed_later && (advanced || is_first_sweep_)) save(saved);
+    return advanced;
+  }
+
+  static DEVICE lane_cursor load(const lane_cursor *saved) {
+    const WordPair words = load_words(reinterpret_cast<const char *>(saved));
+    return bit_cast<lane_cursor>(WordPair{anew(words.low), anew(words.high)});
+  }
+
+  DEVICE void save(lane_cursor *saved) const {
+    sync_block();
+    if (thread_index() == 0)
+      store_words(reinterpret_cast<char *>(saved), bit_cast<WordPair>(cursor_));
+    sync_block();
+  }
+
+  // Both ends close their gates before they look for work, so neither misses this.
+  static DEVICE void wake(const Rank &self, int peer) {
+    sync_block();
+    if (thread_index() != 0) return;
+    board *board = self.state()->board;
+    full_fence();
+    store_flag(&board->ranks[self.call.rank].message_gate, 1U);
+    store_flag(&board->ranks[peer].message_gate, 1U);
+  }
+
+  // A peer's absence counts once nothing has advanced since it was last seen. A block that only
+  // waits for others of its own end needs nothing of the peer.
+  DEVICE bool gives_up(const Rank &self, int peer, int part, int &gone) const {
+    Outlook outlook = Outlook::kHopeful;
+    if (thread_index() == 0) {
+      outlook = consult_board(self.state(), self.call.rank, self.plan.rank_count,
+                              cursor_.step == kAwaitsBlocks ? self.call.rank : peer,
+                              part == part_with_gone_peer_);
+    }
+    if (any_thread(outlook == Outlook::kPeerGone) && gone == kNobody) gone = part;
+    return any_thread(outlook == Outlook::kHopeless);
+  }
+
+  const launch_args &args_;
+  lane_cursor cursor_ = {};
+  bool is_first_sweep_ = true;
+  int part_with_gone_peer_ = kNobody;
+};
+
+// Between the launches of an exchange that pauses. The gate stays open once all has ended.
+DEVICE void close_message_gate(const launch_args &args) {
+  const exchange &all = args.exchange;
+  const auto *state = reinterpret_cast<const heap_state *>(all.heap);
+  const auto *lanes = reinterpret_cast<const lane_state *>(all.heap + args.head.layout.lanes);
+  bool has_work_left = false;
+  int first_block = 0;
+  for (int i = 0; i < all.lane_count; i++) {
+    const lane own = all.entries[i].lane;
+    const lane_cursor *cursors = lanes[(2 * own.peer) + (own.kind == LANE_SENDS)].cursors;
+    for (int block = thread_index(); own.kind != LANE_COPIES && block < own.end_block - first_block;
+         block += kThreads) {
+      has_work_left |=
+          all.start == EXCHANGE_BEGINS || load_flag(&cursors[block].message) != own.message_count;
+    }
+    first_block = own.end_block;
+  }
+  has_work_left = any_thread(has_work_left);
+  if (thread_index() != 0) return;
+  uint32_t *gate = &state->board->ranks[all.entries[0].lane.rank].message_gate;
+  store_flag(gate, has_work_left ? 0U : 1U);
+  full_fence();
+  if (load_flag(&state->board->gates_stay_open) != 0) store_flag(gate, 1U);
+}
+
+}  // namespace
+
+#endif

@@ -1,0 +1,15 @@
+// Which of its siblings' calls a task cannot end without. The caller holds the crew's mutex.
+#ifndef PARTCCL_COLL_COUNTERPARTS_H
+#define PARTCCL_COLL_COUNTERPARTS_H
+
+#include "coll/task.h"
+
+// Whether the sibling has neither launched nor brought what the task needs of it.
+bool counterpart_is_missing(const struct task *task, const struct seat *sibling);
+// Whether the sibling has launched what cannot end without the task.
+bool counterpart_is_ahead(const struct task *task, const struct seat *sibling);
+// The waiting tasks that are to be launched with this one, itself included.
+int counterparts_gather(const struct task *task, struct task **present);
+void counterparts_note_launch(const struct task *task);
+
+#endif
