@@ -56,11 +56,13 @@ struct Straddle {
 template <class Index>
 DEVICE void copy_bytes(char *to, const char *from, Index bytes, Copiers copiers,
                        Streaming streaming) {
-  if (kLanes == 1 && !streaming.to) {
+  if constexpr (kLanes == 1) {
     const Index start = uint64_t{bytes} * copiers.index / copiers.count;
     const Index end = uint64_t{bytes} * (copiers.index + 1) / copiers.count;
-    if (start < end) __builtin_memmove(to + start, from + start, end - start);
-    return;
+    if (!streaming.to) {
+      if (start < end) __builtin_memmove(to + start, from + start, end - start);
+      return;
+    }
   }
   const uint32_t skew = kAccessesNeedAlignment ? static_cast<uint32_t>(from - to) % kPackBytes : 0;
   // This keeps those loads inside the source.
