@@ -38,8 +38,11 @@ ncclResult_t queue_own_copies(const struct task *task) {
        send++) {
     if (!send->sends || send->peer != task->seat->rank) continue;
     receive = lanes_next_own_receive(receive, send->peer);
-    if (send->bytes > 0 && send->buffer != receive->buffer)
-      TRY(backend->copy(&task->queue, receive->buffer, send->buffer, send->bytes));
+    const struct copy copy = {receive->buffer, send->buffer, send->bytes};
+    if (copy.bytes > 0 && copy.from != copy.to) {
+      TRY(task->by_copies ? backend->copy_by_engines(&task->queue, &copy, 1)
+                          : backend->copy(&task->queue, copy.to, copy.from, copy.bytes));
+    }
     receive++;
   }
   return ncclSuccess;

@@ -1,4 +1,4 @@
-target_sources(partccl_objects PRIVATE cpu.c device.c host_memory.c)
+target_sources(partccl_objects PRIVATE cpu.c device.c flags.c host_memory.c)
 
 function(partccl_add_back_end name)
   string(TOLOWER ${name} directory)
@@ -11,5 +11,5 @@ function(partccl_add_back_end name)
     target_link_libraries(partccl_objects PRIVATE partccl_${directory}_headers)
   endif()
 endfunction()
-partccl_add_back_end(CUDA backend.c driver.c green_contexts.c memory.c streams.c)
+partccl_add_back_end(CUDA backend.c driver.c engines.c green_contexts.c memory.c streams.c)
 partccl_add_back_end(HIP backend.c memory.c runtime.c streams.c)

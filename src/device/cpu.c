@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "device/backends.h"
+#include "device/flags.h"
 #include "device/host_memory.h"
 #include "kernels/images.h"
 
@@ -69,6 +70,14 @@ static ncclResult_t copy(const struct queue *queue, void *to, const void *from, 
   return ncclSuccess;
 }
 
+// The buffers of an all-to-all may overlap.
+static ncclResult_t copy_by_engines(const struct queue *queue, const struct copy *copies,
+                                    int count) {
+  (void)queue;
+  for (int i = 0; i < count; i++) memmove(copies[i].to, copies[i].from, copies[i].bytes);
+  return ncclSuccess;
+}
+
 const struct backend cpu_backend = {
     .kind = BACKEND_CPU,
     .start = start,
@@ -79,5 +88,7 @@ const struct backend cpu_backend = {
     .resolve_stream = resolve_stream,
     .launch = launch,
     .copy = copy,
+    .copy_by_engines = copy_by_engines,
+    .operate_flags = operate_flags_in_kernel,
     .memory = &host_memory,
 };

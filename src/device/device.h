@@ -17,6 +17,7 @@ enum {
   BUS_ID_BYTES = 24,
   DEVICE_NAME_BYTES = 96,
   ARCHITECTURE_BYTES = 16,
+  MAX_COPIES_PER_BATCH = 128,
   CURRENT_DEVICE = -1
 };
 
@@ -78,6 +79,12 @@ struct kernel_launch {
   struct launch_args args;
 };
 
+struct copy {
+  void *to;
+  const void *from;
+  size_t bytes;
+};
+
 struct event;
 struct graph_node;
 
@@ -123,6 +130,15 @@ struct backend {
   ncclResult_t (*resolve_stream)(struct device *device, void *stream, struct queue *queue);
   ncclResult_t (*launch)(const struct queue *queue, const struct kernel_launch *launch);
   ncclResult_t (*copy)(const struct queue *queue, void *to, const void *from, size_t bytes);
+  // From 1 to MAX_COPIES_PER_BATCH, none of them empty, in any order. They keep off the compute
+  // units as far as the runtime can be asked to.
+  ncclResult_t (*copy_by_engines)(const struct queue *queue, const struct copy *copies, int count);
+  // A device's streams feed the same engines in the order of submission, so a copy that is behind a
+  // wait in its own stream holds up those of other streams.
+  bool engines_keep_order;
+  // From 1 to MAX_FLAGS_PER_LAUNCH, in order, on pinned host memory.
+  ncclResult_t (*operate_flags)(const struct queue *queue, const struct flag_operation *operations,
+                                int count);
   const struct memory_operations *memory;
   const struct stream_operations *streams;  // NULL where a launch returns only when it is done
 };

@@ -197,7 +197,7 @@ static ncclResult_t launch(const struct queue *queue, const struct kernel_launch
 }
 
 static ncclResult_t copy(const struct queue *queue, void *to, const void *from, size_t bytes) {
-  IN_CONTEXT(queue->context ? queue->context : queue->device->context);
+  IN_CONTEXT(cuda_context_for(queue));
   return CU(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, queue->stream);
 }
 
@@ -211,6 +211,8 @@ const struct backend cuda_backend = {
     .resolve_stream = resolve_stream,
     .launch = launch,
     .copy = copy,
+    .copy_by_engines = cuda_copy_by_engines,
+    .operate_flags = cuda_operate_flags,
     .memory = &cuda_memory,
     .streams = &cuda_streams,
 };

@@ -24,9 +24,17 @@ static inline const struct cuda_device *as_cuda(const struct device *device) {
   return (const struct cuda_device *)device;
 }
 
+// For calls that need some context to be current, whatever the stream.
+static inline CUcontext cuda_context_for(const struct queue *queue) {
+  return queue->context ? queue->context : queue->device->context;
+}
+
 extern const struct memory_operations cuda_memory;
 extern const struct stream_operations cuda_streams;
 
+ncclResult_t cuda_copy_by_engines(const struct queue *queue, const struct copy *copies, int count);
+ncclResult_t cuda_operate_flags(const struct queue *queue, const struct flag_operation *operations,
+                                int count);
 ncclResult_t cuda_green_context_id(CUgreenCtx green, uint64_t *id);
 ncclResult_t cuda_green_context_units(struct cuda_device *device, CUgreenCtx green,
                                       struct unit_set *units);

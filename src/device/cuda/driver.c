@@ -31,6 +31,10 @@ static bool find_functions(void *library) {
       return false;
     }
   }
+#if CUDA_VERSION >= 12080
+  find("cuMemcpyBatchAsync", (void **)&cuda.cuMemcpyBatchAsync, 12080,
+       CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
+#endif
   return true;
 }
 

@@ -66,6 +66,7 @@
   X(cuModuleLoadData, 2000)                   \
   X(cuModuleUnload, 2000)                     \
   X(cuPointerGetAttribute, 4000)              \
+  X(cuStreamBatchMemOp, 11070)                \
   X(cuStreamCreate, 2000)                     \
   X(cuStreamDestroy, 4000)                    \
   X(cuStreamGetCaptureInfo, 12030)            \
@@ -84,6 +85,9 @@ struct cuda_driver {
 #define DECLARE(name, version) PFN_##name##_v##version name;
   CUDA_FUNCTIONS(DECLARE)
 #undef DECLARE
+#if CUDA_VERSION >= 12080
+  PFN_cuMemcpyBatchAsync_v12080 cuMemcpyBatchAsync;  // NULL in older drivers
+#endif
 };
 extern struct cuda_driver cuda;
 

@@ -48,19 +48,14 @@ static ncclResult_t await_event(const struct queue *queue, struct event *event) 
   return CU(cuStreamWaitEvent, queue->stream, (CUevent)event, 0);
 }
 
-// The calls below need some context to be current, whatever the stream.
-static CUcontext context_for(const struct queue *queue) {
-  return queue->context ? queue->context : queue->device->context;
-}
-
 static ncclResult_t await_gate(const struct queue *queue, const uint32_t *gate) {
-  IN_CONTEXT(context_for(queue));
+  IN_CONTEXT(cuda_context_for(queue));
   return CU(cuStreamWaitValue32, queue->stream, (CUdeviceptr)gate, 1, CU_STREAM_WAIT_VALUE_EQ);
 }
 
 static ncclResult_t add_event_node(const struct queue *queue, struct event *event, bool records,
                                    struct graph_node **node) {
-  IN_CONTEXT(context_for(queue));
+  IN_CONTEXT(cuda_context_for(queue));
   CUgraphNode *added = (CUgraphNode *)node;
   return records ? CU(cuGraphAddEventRecordNode, added, queue->graph, NULL, 0, (CUevent)event)
                  : CU(cuGraphAddEventWaitNode, added, queue->graph, NULL, 0, (CUevent)event);
@@ -81,7 +76,7 @@ static ncclResult_t await_node(const struct queue *queue, struct graph_node *nod
 }
 
 static ncclResult_t last_node(const struct queue *queue, struct graph_node **node) {
-  IN_CONTEXT(context_for(queue));
+  IN_CONTEXT(cuda_context_for(queue));
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUgraphNode *nodes = NULL;
   const CUgraphEdgeData *edges = NULL;
@@ -99,7 +94,7 @@ static ncclResult_t last_node(const struct queue *queue, struct graph_node **nod
 }
 
 static bool await_graph_end(const struct queue *queue, void (*notify)(void *), void *argument) {
-  IN_CONTEXT(context_for(queue));
+  IN_CONTEXT(cuda_context_for(queue));
   CUuserObject object = NULL;
   if (cuda.cuUserObjectCreate(&object, argument, notify, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) !=
       CUDA_SUCCESS) {

@@ -3,10 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/flags.h"
 #include "device/hip/runtime.h"
 #include "kernels/images.h"
 
 enum { DEFAULT_HARDWARE_QUEUES = 4, LEGACY_STREAM = 1 };
+// hipMemcpyDeviceToDeviceNoCU, which older headers lack.
+enum { COPY_WITHOUT_COMPUTE_UNITS = 1024 };
 
 static ncclResult_t count_devices(int *count) {
   return HIP(hipGetDeviceCount, count);
@@ -134,6 +137,16 @@ static ncclResult_t copy(const struct queue *queue, void *to, const void *from, 
   return HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, queue->stream);
 }
 
+static ncclResult_t copy_by_engines(const struct queue *queue, const struct copy *copies,
+                                    int count) {
+  ON_DEVICE(queue->device);
+  for (int i = 0; i < count; i++) {
+    TRY(HIP(hipMemcpyAsync, copies[i].to, copies[i].from, copies[i].bytes,
+            (hipMemcpyKind)COPY_WITHOUT_COMPUTE_UNITS, queue->stream));
+  }
+  return ncclSuccess;
+}
+
 const struct backend hip_backend = {
     .kind = BACKEND_HIP,
     .start = hip_start,
@@ -144,6 +157,10 @@ const struct backend hip_backend = {
     .resolve_stream = resolve_stream,
     .launch = launch,
     .copy = copy,
+    .copy_by_engines = copy_by_engines,
+    .engines_keep_order = true,
+    // HIP's own stream operations are a kernel each, and escape a capture.
+    .operate_flags = operate_flags_in_kernel,
     .memory = &hip_memory,
     .streams = &hip_streams,
 };

@@ -80,7 +80,8 @@ ncclResult_t engines_publish(struct engines *engines, char *const *heaps, uint32
 void engines_close(struct engines *engines);
 
 struct freight {
-  const partcclTransfer_t *transfers;  // those to one peer are neighbours, and are made in order
+  // Those to one peer are neighbours, and a count follows the copies before it.
+  const partcclTransfer_t *transfers;
   int count;
   size_t most_stored_bytes;  // without a queue, a kernel makes copies up to this size itself
   bool shuns_queues;

@@ -45,17 +45,40 @@ static ncclResult_t load(struct loading *loading, int queue, partcclTransfer_t t
   return ncclSuccess;
 }
 
+static int queue_for(const struct engines *engines, const struct freight *freight, int peer) {
+  return freight->shuns_queues ? PARTCCL_NO_QUEUE : queue_of_peer(engines, peer);
+}
+
+static bool is_for_runtime(const struct engines *engines, const struct freight *freight,
+                           const partcclTransfer_t *transfer) {
+  return queue_for(engines, freight, transfer->peer) == PARTCCL_NO_QUEUE &&
+         transfer->bytes > freight->most_stored_bytes;
+}
+
+static ncclResult_t copy_in_stream(const struct engines *engines, const struct queue *stream,
+                                   const struct freight *freight) {
+  const struct backend *backend = stream->device->backend;
+  struct copy batch[MAX_COPIES_PER_BATCH];
+  int count = 0;
+  for (int i = 0; i < freight->count; i++) {
+    const partcclTransfer_t *transfer = &freight->transfers[i];
+    if (!is_for_runtime(engines, freight, transfer)) continue;
+    // A put gains nothing from a batch, and the runtime then picks its fastest way.
+    if (freight->count == 1)
+      return backend->copy(stream, transfer->to, transfer->from, transfer->bytes);
+    batch[count++] = (struct copy){transfer->to, transfer->from, transfer->bytes};
+    if (count < MAX_COPIES_PER_BATCH) continue;
+    TRY(backend->copy_by_engines(stream, batch, count));
+    count = 0;
+  }
+  return count > 0 ? backend->copy_by_engines(stream, batch, count) : ncclSuccess;
+}
+
 static ncclResult_t load_queue(struct loading *loading, const struct freight *freight, int queue) {
-  const struct queue *stream = loading->stream;
   for (int i = 0; i < freight->count; i++) {
     partcclTransfer_t transfer = freight->transfers[i];
-    if (queue !=
-        (freight->shuns_queues ? PARTCCL_NO_QUEUE : queue_of_peer(loading->engines, transfer.peer)))
-      continue;
-    if (queue == PARTCCL_NO_QUEUE && transfer.bytes > freight->most_stored_bytes) {
-      TRY(stream->device->backend->copy(stream, transfer.to, transfer.from, transfer.bytes));
-      transfer.bytes = 0;
-    }
+    if (queue != queue_for(loading->engines, freight, transfer.peer)) continue;
+    if (is_for_runtime(loading->engines, freight, &transfer)) transfer.bytes = 0;
     TRY(load(loading, queue, transfer));
   }
   return ncclSuccess;
@@ -63,6 +86,7 @@ static ncclResult_t load_queue(struct loading *loading, const struct freight *fr
 
 ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,
                           const struct freight *freight) {
+  TRY(copy_in_stream(engines, queue, freight));
   struct loading loading;
   loading.engines = engines;
   loading.stream = queue;

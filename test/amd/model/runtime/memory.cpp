@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <utility>
 
 #include "runtime/capture.h"
 #include "runtime/devices.h"
@@ -12,7 +14,8 @@ namespace {
 
 using Kind = Region::Kind;
 
-constexpr unsigned kMallocUncached = 3;  // older headers lack it
+constexpr unsigned kMallocUncached = 3;              // older headers lack it
+constexpr unsigned kCopyWithoutComputeUnits = 1024;  // likewise
 constexpr unsigned char kStaleByte = 0xa5;
 
 hipError_t Allocate(int device, void **pointer, size_t bytes) {
@@ -46,6 +49,15 @@ bool IsPageable(const void *address) {
 
 bool IsValidSide(const void *address, size_t bytes) {
   return address != nullptr && (IsPageable(address) || Reaches(kAnyDevice, address, bytes));
+}
+
+// The runtime's own SDMA queue takes copies in the order of submission, and waits in each for the
+// stream's earlier work. A device has one here, and graphs do not use it.
+hipError_t SubmitToEngine(ihipStream_t &stream, Work work) {
+  if (stream.capture) return stream.Submit(std::move(work));
+  TaskRef &tail = Lasting<std::map<int, TaskRef>>()[stream.device];
+  tail = stream.Enqueue(std::move(work), {tail});
+  return hipSuccess;
 }
 
 // Whole pages of device memory are zeroed by giving them back.
@@ -152,12 +164,15 @@ hipError_t hipMemGetInfo(size_t *free, size_t *total) {
   });
 }
 
-hipError_t hipMemcpyAsync(void *dst, const void *src, size_t sizeBytes, hipMemcpyKind /*kind*/,
+hipError_t hipMemcpyAsync(void *dst, const void *src, size_t sizeBytes, hipMemcpyKind kind,
                           hipStream_t stream) {
   return CallOnStream(stream, [&](ihipStream_t &found) {
     if (sizeBytes == 0) return hipSuccess;
+    const bool by_engine = static_cast<unsigned>(kind) == kCopyWithoutComputeUnits;
+    if (!by_engine && kind > hipMemcpyDefault) return hipErrorInvalidMemcpyDirection;
     if (!IsValidSide(dst, sizeBytes) || !IsValidSide(src, sizeBytes)) return hipErrorInvalidValue;
-    const hipError_t error = found.Submit([=] { std::memmove(dst, src, sizeBytes); });
+    const Work copy = [=] { std::memmove(dst, src, sizeBytes); };
+    const hipError_t error = by_engine ? SubmitToEngine(found, copy) : found.Submit(copy);
     if (!found.capture && (IsPageable(dst) || IsPageable(src))) Await({found.tail});
     return error;
   });

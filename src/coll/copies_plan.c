@@ -1,0 +1,162 @@
+// A round moves one piece of each message of one turn. Both ends of a piece compute the same round
+// for it, and each of a round's phases waits only for earlier ones, so matched calls finish.
+//
+// A sender's waits also compare the sizes: `room` is at least its piece's tag, and for a last piece
+// `rest` is at least the tag's complement. Ends that differ both stall, which the watch finds.
+#include "coll/copies_plan.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+
+struct piece {
+  const struct copy_sink *sink;
+  const struct message_end *end;
+  struct channel *channel;
+  char *inbox;
+  uint64_t offset;
+  uint32_t bytes;
+  bool is_last;
+};
+
+static ncclResult_t operate(const struct piece *piece, struct flag_operation operation) {
+  return piece->sink->take_flag(piece->sink->context, piece->end->lane, operation);
+}
+
+static ncclResult_t set(const struct piece *piece, union channel_flag *flag, uint32_t value) {
+  return operate(piece, (struct flag_operation){&flag->whole, value, FLAG_WRITE_LOWER_HALF});
+}
+
+static ncclResult_t await(const struct piece *piece, union channel_flag *flag, uint32_t value) {
+  return operate(piece, (struct flag_operation){&flag->whole, value, FLAG_AWAIT});
+}
+
+static ncclResult_t set_notice(const struct piece *piece, uint64_t value) {
+  uint64_t *notice = &piece->channel->notices[piece->end->message.sends];
+  return operate(piece, (struct flag_operation){notice, value, FLAG_WRITE});
+}
+
+static uint32_t tag_of(const struct piece *piece) {
+  return piece->is_last ? piece->bytes + 1 : UINT32_MAX;
+}
+
+static ncclResult_t announce(const struct piece *piece) {
+  if (piece->offset == 0) TRY(set_notice(piece, piece->end->message.bytes + 1));
+  if (piece->end->message.sends) return ncclSuccess;
+  if (piece->is_last) TRY(set(piece, &piece->channel->rest, ~tag_of(piece)));
+  return set(piece, &piece->channel->room, tag_of(piece));
+}
+
+static ncclResult_t await_room(const struct piece *piece) {
+  TRY(await(piece, &piece->channel->room, tag_of(piece)));
+  if (piece->is_last) {
+    TRY(await(piece, &piece->channel->rest, ~tag_of(piece)));
+    TRY(set_notice(piece, 0));
+    TRY(set(piece, &piece->channel->rest, 0));
+  }
+  return set(piece, &piece->channel->room, 0);
+}
+
+static ncclResult_t copy(const struct piece *piece) {
+  if (piece->bytes == 0) return ncclSuccess;
+  char *own = piece->end->message.buffer + piece->offset;
+  const struct copy work = piece->end->message.sends
+                               ? (struct copy){piece->inbox, own, piece->bytes}
+                               : (struct copy){own, piece->inbox, piece->bytes};
+  return piece->sink->take_copy(piece->sink->context, piece->end->lane, work);
+}
+
+static ncclResult_t hand_over(const struct piece *piece) {
+  return set(piece, &piece->channel->full, 1);
+}
+
+static ncclResult_t await_piece(const struct piece *piece) {
+  TRY(await(piece, &piece->channel->full, 1));
+  // First, or the watch could find a receiver with nothing in the inbox and its sender gone.
+  if (piece->is_last) TRY(set_notice(piece, 0));
+  return set(piece, &piece->channel->full, 0);
+}
+
+static const struct phase {
+  ncclResult_t (*work)(const struct piece *piece);
+  bool of_senders;
+  bool of_receivers;
+} phases[] = {
+    {announce, true, true},   {await_room, true, false},  {copy, true, false},
+    {hand_over, true, false}, {await_piece, false, true}, {copy, false, true},
+};
+
+static struct piece piece_of(const struct inboxes *inboxes, const struct message_end *end,
+                             uint64_t offset, const struct copy_sink *sink) {
+  const int source = source_of(end);
+  const int destination = destination_of(end);
+  const uint64_t rest = end->message.bytes - offset;
+  const bool is_last = rest <= inboxes->inbox_bytes;
+  return (struct piece){
+      sink,
+      end,
+      channel_between(inboxes->channels, inboxes->rank_count, source, destination),
+      inboxes->stage + (destination * inboxes->part_bytes) +
+          ((size_t)source * inboxes->inbox_bytes),
+      offset,
+      is_last ? (uint32_t)rest : inboxes->inbox_bytes,
+      is_last};
+}
+
+static ncclResult_t plan_round(const struct inboxes *inboxes, const struct message_end *ends,
+                               size_t count, uint64_t offset, const struct copy_sink *sink) {
+  for (const struct phase *phase = phases; phase < phases + (sizeof phases / sizeof *phases);
+       phase++) {
+    for (const struct message_end *end = ends; end < ends + count; end++) {
+      if (!(end->message.sends ? phase->of_senders : phase->of_receivers)) continue;
+      if (offset > 0 && offset >= end->message.bytes) continue;
+      const struct piece piece = piece_of(inboxes, end, offset, sink);
+      TRY(phase->work(&piece));
+    }
+  }
+  return ncclSuccess;
+}
+
+void plan_ends(int rank, int lane, const struct message *messages, int count,
+               struct message_end *ends) {
+  int turns[2][MAX_RANKS] = {0};
+  for (int i = 0; i < count; i++) {
+    const struct message message = messages[i];
+    ends[i] = (struct message_end){message, rank, lane, turns[message.sends][message.peer]++};
+  }
+}
+
+static int by_message(const void *first, const void *second) {
+  const struct message_end *a = first;
+  const struct message_end *b = second;
+  if (a->turn != b->turn) return a->turn - b->turn;
+  if (destination_of(a) != destination_of(b)) return destination_of(a) - destination_of(b);
+  if (source_of(a) != source_of(b)) return source_of(a) - source_of(b);
+  return b->message.sends - a->message.sends;
+}
+
+// A lane's operations are neighbours, so that they make one batch.
+static int by_turn_and_lane(const void *first, const void *second) {
+  const struct message_end *a = first;
+  const struct message_end *b = second;
+  return a->turn == b->turn && a->lane != b->lane ? a->lane - b->lane : by_message(a, b);
+}
+
+void plan_sort_by_message(struct message_end *ends, size_t count) {
+  qsort(ends, count, sizeof *ends, by_message);
+}
+
+ncclResult_t plan_passage(const struct inboxes *inboxes, struct message_end *ends, size_t count,
+                          const struct copy_sink *sink) {
+  qsort(ends, count, sizeof *ends, by_turn_and_lane);
+  for (size_t first = 0, next = 0; first < count; first = next) {
+    uint64_t longest = 1;
+    for (; next < count && ends[next].turn == ends[first].turn; next++) {
+      if (ends[next].message.bytes > longest) longest = ends[next].message.bytes;
+    }
+    for (uint64_t offset = 0; offset < longest; offset += inboxes->inbox_bytes) {
+      TRY(plan_round(inboxes, ends + first, next - first, offset, sink));
+    }
+  }
+  return ncclSuccess;
+}
