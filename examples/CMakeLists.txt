@@ -1,4 +1,10 @@
-# One source gives a program for each back end, and the script one_sided_example picks among them.
+add_executable(collectives_example collectives.c)
+target_compile_definitions(collectives_example PRIVATE PARTCCL_NO_VENDOR_HEADERS)
+target_link_libraries(collectives_example PRIVATE nccl)
+set_target_properties(collectives_example PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+
+# The one-sided example's source gives a program for each back end, and the script one_sided_example
+# picks among them.
 set(source ${CMAKE_CURRENT_SOURCE_DIR}/one_sided.cpp)
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h ${PROJECT_SOURCE_DIR}/include/*.h)
 configure_file(one_sided_example ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/one_sided_example COPYONLY)
