@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "api/api.h"
+#include "api/collective_call.h"
 #include "coll/grid.h"
 #include "core/log.h"
 
@@ -30,17 +30,21 @@ static struct choice choice_in(const struct plan *plan, bool goes_direct) {
   return (struct choice){ALGO_STAGED, RCCL_SIMPLE};
 }
 
-static ncclResult_t plan_sum(const struct crew *crew, int collective, uint64_t count,
-                             ncclDataType_t type, struct schedule *schedule) {
-  TRY(check_data_type(type));
-  if (collective != RCCL_ALL_REDUCE) {
-    return FAIL(ncclInvalidArgument, "there is no report on RCCL's collective %d", collective);
-  }
-  if (count > MAX_CALL_BYTES / data_types[type].bytes) {
-    return FAIL(ncclInvalidArgument, "%" PRIu64 " elements are more than a call can have", count);
+static ncclResult_t plan_call(const struct crew *crew, int number, uint64_t count,
+                              ncclDataType_t type, struct schedule *schedule) {
+  static const enum collective collectives[] = {[RCCL_BROADCAST] = COLLECTIVE_BROADCAST,
+                                                [RCCL_REDUCE] = COLLECTIVE_REDUCE,
+                                                [RCCL_ALL_GATHER] = COLLECTIVE_ALL_GATHER,
+                                                [RCCL_REDUCE_SCATTER] = COLLECTIVE_REDUCE_SCATTER,
+                                                [RCCL_ALL_REDUCE] = COLLECTIVE_ALL_REDUCE};
+  if ((size_t)number >= sizeof collectives / sizeof *collectives) {
+    return FAIL(ncclInvalidArgument, "there is no report on RCCL's collective %d", number);
   }
   // rccl-tests asks about empty calls too, which the planner never sees.
-  const struct request request = {.count = count > 0 ? count : 1, .type = type};
+  const struct request request = {
+      .count = count > 0 ? count : 1, .type = type, .collective = collectives[number]};
+  TRY(check_call_size(
+      count, HAS_FLOW(request, SEND_SLICED | RECV_SLICED) ? crew->shape.rank_count : 1, type));
   plan_collective(&crew->shape, &crew->scratch, &request, schedule);
   return ncclSuccess;
 }
@@ -58,8 +62,13 @@ static ncclResult_t report(ncclComm_t comm, int collective, uint64_t count, nccl
                       .min_blocks = comm->seat->options.min_blocks,
                       .max_blocks = comm->seat->options.max_blocks,
                       .room = crew->shape.on_cpu ? 1 : MAX_BLOCKS};
-  const ncclResult_t result = plan_sum(crew, collective, count, type, &task.schedule);
-  if (result == ncclSuccess) {
+  const ncclResult_t result = plan_call(crew, collective, count, type, &task.schedule);
+  if (result == ncclSuccess && ONLY_MOVES(task.schedule.plan) &&
+      comm->seat->options.algorithm == ALGO_ENGINES) {
+    *algorithm = ALGO_ENGINES;
+    *protocol = RCCL_SIMPLE;
+    *blocks = 0;
+  } else if (result == ncclSuccess) {
     const bool goes_direct =
         task.schedule.plan.tries_direct && (is_registered || crew->shape.one_address_space);
     const struct choice choice = choice_in(&task.schedule.plan, goes_direct);

@@ -172,7 +172,7 @@ void setting_describe(const struct setting *setting, struct text *text) {
       break;
     case SETTING_PROTOCOLS:
       describe_set(setting->choices, text);
-      text_append(text, ", leaving at least one; ;allreduce:LIST sets one collective's");
+      text_append(text, ", leaving at least one; ;allreduce:LIST replaces it");
       break;
   }
 }

@@ -302,12 +302,18 @@ std::string ReportOn(ncclComm_t comm, int collective, uint64_t count) {
 
 CHILD_TEST(RcclReports, FollowTheSizeAndTheSettings) {
   WithOneOfFourRanks([](ncclComm_t comm) {
-    EXPECT_EQ(ReportOn(comm, RCCL_ALL_REDUCE, 0), "oneshot LL 1");
-    EXPECT_EQ(ReportOn(comm, RCCL_ALL_REDUCE, 1 << 24), "direct SIMPLE 1");
+    for (int collective = RCCL_BROADCAST; collective <= RCCL_ALL_REDUCE; collective++) {
+      EXPECT_EQ(ReportOn(comm, collective, 0), "oneshot LL 1") << collective;
+      EXPECT_EQ(ReportOn(comm, collective, 1 << 24), "direct SIMPLE 1") << collective;
+    }
   });
   Set("PARTCCL_ALGO", "twoshot");
   WithOneOfFourRanks([](ncclComm_t comm) {
     EXPECT_EQ(ReportOn(comm, RCCL_ALL_REDUCE, 1 << 24), "twoshot LL128 1");
+  });
+  Set("PARTCCL_ALGO", "engines");
+  WithOneOfFourRanks([](ncclComm_t comm) {
+    EXPECT_EQ(ReportOn(comm, RCCL_ALL_GATHER, 1 << 20), "engines SIMPLE 0");
   });
 }
 
