@@ -1,4 +1,4 @@
-"""all_reduce_perf and put_perf, as a user runs them on the CPU back end."""
+"""The perf tests, as a user runs them on the CPU back end."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from support import BUILD, FAULTS, UNDER_MPI, ToolTest
 SIZE, COUNT, TYPE, OP, ROOT, TIME, ALGBW, BUSBW, WRONG = range(9)
 IN_PLACE_WRONG = 12
 ONCE = "-n 1 -w 0"
+RCCL = BUILD / "lib" / "librccl.so.1"
 
 
 def rows(done: subprocess.CompletedProcess[str]) -> list[list[str]]:
@@ -80,6 +81,10 @@ class CommandLine(PerfTest):
             ("--mpi -g 2", "one rank a process"),
             ("--mpi -d half", "MPI has no type half"),
             ("--mpi -o avg", "MPI has no operator avg"),
+            ("--operations gather -g 2 -r 2", "--root is 2, but the last rank is 1"),
+            ("--operations hypercube -g 3", "not a power of two"),
+            ("--operations all_reduce_bias", "put librccl.so.1 in LD_PRELOAD"),
+            ("--empty-launch", "the cpu back end has no such kernel"),
             ("--frobnicate", "frobnicate"),
             ("-b", "--help lists the flags"),
             ("8M", "'8M' is not a flag"),
@@ -192,6 +197,61 @@ class Checks(PerfTest):
         self.assertIn("ncclAllReduce: ", self.perf("-b 8 -e 8", 3, fault("error")).stderr)
 
 
+class Operations(PerfTest):
+    # For 1000 B on 4 ranks: bytes, count, algbw's bytes, busbw / algbw, and the least bytes.
+    FIGURES = (
+        ("all_reduce", 1000, 250, 1000, 1.5, 8000),
+        ("all_gather", 960, 60, 960, 0.75, 4800),
+        ("reduce_scatter", 960, 60, 960, 0.75, 4800),
+        ("broadcast", 1000, 250, 1000, 1, 5000),
+        ("reduce", 1000, 250, 1000, 1, 5000),
+        ("alltoall", 960, 60, 960, 0.75, 7680),
+        ("gather", 960, 60, 960, 0.75, 1920),
+        ("scatter", 960, 60, 960, 0.75, 1920),
+        ("sendrecv", 1000, 250, 1000, 1, 8000),
+        ("hypercube", 960, 60, 720, 1, 7680),
+        ("alltoallv", 960, 60, 960, 0.75, 7680),
+        ("all_reduce_bias", 1000, 250, 1000, 1.5, 12000),
+    )
+
+    def test_each_name_has_its_counts_and_bandwidths(self) -> None:
+        for name, size, count, moved, bus_factor, least in self.FIGURES:
+            with self.subTest(name):
+                self.program = BUILD / "bin" / f"{name}_perf"
+                flags = f"-b 1000 -e 1000 -g 4 {ONCE}"
+                (row,) = self.document(flags, LD_PRELOAD=str(RCCL))["rows"]
+                figures = (row["operation"], row["bytes"], row["count"], row["least_bytes"])
+                self.assertEqual(figures, (name, size, count, least))
+                timed = row["out_of_place"]
+                self.assertAlmostEqual(timed["algbw"] * timed["time_us"] * 1e3, moved)
+                self.assertAlmostEqual(timed["busbw"] / timed["algbw"], bus_factor)
+                is_unchecked = name in ("alltoall", "sendrecv", "alltoallv")
+                self.assertEqual(row["in_place"]["wrong"], None if is_unchecked else 0)
+
+    def test_all_on_one_communicator(self) -> None:
+        flags = f"--operations all -b 20 -e 300K -f 120 -r all -m 3 -u 1 --small-groups 5 {ONCE}"
+        # On 3 ranks there is no hypercube. Four operations have a root.
+        for ranks, sweeps in (("-t 3", 6 + 4 * 3), ("-t 2 -g 2", 7 + 4 * 4)):
+            with self.subTest(ranks):
+                done = self.perf(f"{flags} {ranks}")
+                self.assertEqual([row[WRONG] for row in rows(done)], ["0"] * 4 * sweeps)
+                self.assertIn("# Skipped all_reduce_bias", done.stdout)
+
+    def test_a_block_from_the_wrong_rank(self) -> None:
+        flags = f"--operations all_gather -b 1K -e 1K -t 2 {ONCE}"
+        (row,) = rows(self.perf(flags, 1, fault("block")))
+        self.assertEqual((row[WRONG], row[IN_PLACE_WRONG]), ("256", "256"))
+
+    def test_only_the_root_may_get_a_result(self) -> None:
+        flags = f"--operations reduce -b 1K -e 1K -t 3 -r 1 {ONCE}"
+        (row,) = rows(self.perf(flags, 1, fault("everywhere")))
+        self.assertEqual((row[ROOT], row[WRONG], row[IN_PLACE_WRONG]), ("1", "512", "512"))
+
+    def test_every_call_of_a_group_is_checked(self) -> None:
+        _, grouped = rows(self.perf(f"-b 1K -e 1K -t 2 --small-groups 7 {ONCE}", 1, fault("stale")))
+        self.assertEqual(grouped[WRONG], str(2 * 7 * 256))
+
+
 class UnderMpirun(PerfTest):
     def test_processes_with_threads(self) -> None:
         done = self.mpirun("-b 8 -e 512K -f 256 -t 2 -n 2 --batches 3")
@@ -207,6 +267,10 @@ class UnderMpirun(PerfTest):
         done = self.mpirun(f"--mpi -b 1K -e 1K -d {types} -o sum,prod,max,min", 0, fault("error"))
         self.assert_all_right(done, 8 * 4)
         self.assertIn("libmpi", done.stdout)
+
+    def test_the_other_operations_in_mpi(self) -> None:
+        done = self.mpirun("--mpi --operations all -b 1K -e 1K -r 1")
+        self.assertEqual([row[WRONG] for row in rows(done)], ["0"] * 9)
 
 
 class Puts(PerfTest):

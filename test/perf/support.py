@@ -1,4 +1,4 @@
-"""What the tests of all_reduce_perf and tools/compare share."""
+"""What the tests of the perf programs and tools/compare share."""
 
 import os
 import subprocess

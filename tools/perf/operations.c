@@ -14,12 +14,6 @@
 #pragma weak ncclScatter
 #pragma weak ncclAlltoAllv
 #pragma weak ncclAllReduceWithBias
-#pragma weak ncclAllGather
-#pragma weak ncclReduceScatter
-#pragma weak ncclBroadcast
-#pragma weak ncclReduce
-#pragma weak ncclSend
-#pragma weak ncclRecv
 
 const char *const operation_names[] = {
     "all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce",    "alltoall",
