@@ -9,10 +9,16 @@
 enum { MOST_STORED_BYTES = 64 << 10 };
 enum { POLL_MICROSECONDS = 100 };
 
-ncclResult_t one_sided_check(const struct seat *seat) {
-  const char *refusal = seat->crew->gin_refusal;
-  return refusal ? FAIL(ncclInvalidUsage, "this communicator has no one-sided calls: %s", refusal)
-                 : ncclSuccess;
+ncclResult_t one_sided_check(struct seat *seat) {
+  struct crew *crew = seat->crew;
+  if (crew->gin_refusal) {
+    return FAIL(ncclInvalidUsage, "this communicator has no one-sided calls: %s",
+                crew->gin_refusal);
+  }
+  if (seat->engines.port) return ncclSuccess;
+  TRY(mapped_require_heaps(&crew->transport));
+  return engines_publish(&seat->engines, crew->transport.heaps.of_rank, crew->scratch.port,
+                         crew->scratch.signals);
 }
 
 static uint64_t *signals_of(const struct crew *crew, int rank) {

@@ -14,7 +14,8 @@ struct put {
 };
 
 // ncclInvalidUsage, with the gate's reason, unless the communicator has one-sided calls.
-ncclResult_t one_sided_check(const struct seat *seat);
+// A lone rank gets its heap here.
+ncclResult_t one_sided_check(struct seat *seat);
 // Later work in the stream may reuse `from`.
 ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const struct put *put);
 // Takes any number of waits.

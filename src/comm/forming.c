@@ -98,6 +98,7 @@ static ncclResult_t equip_crew(const struct forming *forming, struct crew *crew)
 static ncclResult_t connect_crew(const struct forming *forming, struct crew *crew) {
   crew->shape.engines = forming->shape.engines;
   TRY(mapped_connect(&crew->transport));
+  if (!crew->transport.has_heaps) return ncclSuccess;
   for (int rank = 0; rank < forming->rank_count; rank++) {
     if (!crew->seats[rank]) continue;
     TRY(engines_publish(&crew->seats[rank]->engines, crew->transport.heaps.of_rank,

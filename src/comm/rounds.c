@@ -49,7 +49,7 @@ const void *rounds_news_of(const struct joint_work *work, int peer) {
 // These ends are for good, so a rank that has given up on a round never posts another.
 static ncclResult_t check_own_rank(const struct joint_work *work) {
   if (board_presence(gather_of(work)->board, work->comm->rank) != RANK_PRESENT) {
-    return FAIL(ncclInvalidUsage, "%s failed, as this rank has been aborted",
+    return FAIL(ncclInvalidUsage, "%s failed, as this rank has been aborted or revoked",
                 work->steps->activity);
   }
   return health_of(work->comm);
@@ -91,7 +91,7 @@ static ncclResult_t advance(struct joint_work *work) {
     const enum gather_state state = gather_poll(gather_of(work), work->comm->rank, &deserter);
     if (state == GATHER_DESERTED) {
       return FAIL(ncclRemoteError,
-                  "%s failed, as rank %d has died, or has aborted or destroyed its communicator",
+                  "%s failed, as rank %d has died, or has aborted, revoked or destroyed its communicator",
                   work->steps->activity, deserter);
     }
     if (state == GATHER_WAITING) {

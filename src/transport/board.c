@@ -105,9 +105,6 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
   board->channels = (struct channel *)(board->mapping.base + BOARD_BYTES);
   board->ticket =
       (struct ticket){.bytes = board->mapping.bytes, .descriptor = (int)board->mapping.handle};
-  void *on_device = NULL;
-  TRY(site->device->backend->memory->pin(site->device, board->on_host, BOARD_BYTES, &on_device));
-  board->on_device = on_device;
   if (site->process_count == 1) return ncclSuccess;
 
   const struct flock lock = signature_of(site->process);
@@ -115,6 +112,14 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
     return FAIL_SYSTEM(errno, "cannot take the lock by which peers know that this process lives");
   }
   return service_start(&board->watch, "watch", look_for_deaths, board, -1);
+}
+
+ncclResult_t board_pin(struct shared_board *board) {
+  const struct device *device = board->site->device;
+  void *on_device = NULL;
+  TRY(device->backend->memory->pin(device, board->on_host, BOARD_BYTES, &on_device));
+  board->on_device = on_device;
+  return ncclSuccess;
 }
 
 void board_start_watching(struct shared_board *board) {

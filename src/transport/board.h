@@ -27,6 +27,8 @@ struct shared_board {
 // Creates the board if `ticket` is NULL. Else takes the ticket over, even on failure.
 ncclResult_t board_open(struct shared_board *board, const struct site *site,
                         const struct ticket *ticket);
+// Sets `on_device`.
+ncclResult_t board_pin(struct shared_board *board);
 // Call once every process has opened the board. From then on, deaths are noticed.
 void board_start_watching(struct shared_board *board);
 // Lets streams reach the channels, and has `watch` called with the board now and then. Only the

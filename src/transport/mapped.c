@@ -55,6 +55,10 @@ static void serve(void *context) {
   imports_tidy(&transport->imports, transport->is_idle, transport->idle_context);
 }
 
+static bool defers_heaps(const struct site *site) {
+  return site->rank_count == 1;
+}
+
 ncclResult_t mapped_offer(struct mapped_transport *transport) {
   const struct site *site = &transport->site;
   transport->board.site = site;
@@ -65,7 +69,7 @@ ncclResult_t mapped_offer(struct mapped_transport *transport) {
     TRY(board_open(&transport->board, site, NULL));
     TRY(gather_open(&transport->gather, &transport->board, NULL));
   }
-  TRY(heaps_allocate(&transport->heaps, site));
+  if (!defers_heaps(site)) TRY(heaps_allocate(&transport->heaps, site));
   TRY(stage_open(transport));
   if (site->process_count == 1) return ncclSuccess;
 
@@ -92,6 +96,13 @@ static ncclResult_t fetch(const struct site *site, enum parcel_kind kind, int ra
   return ncclSuccess;
 }
 
+static ncclResult_t equip_kernels(struct mapped_transport *transport) {
+  if (!transport->board.on_device) TRY(board_pin(&transport->board));
+  TRY(heaps_initialize(&transport->heaps, transport->board.on_device));
+  transport->has_heaps = true;
+  return ncclSuccess;
+}
+
 ncclResult_t mapped_connect(struct mapped_transport *transport) {
   const struct site *site = &transport->site;
   struct ticket ticket;
@@ -110,7 +121,13 @@ ncclResult_t mapped_connect(struct mapped_transport *transport) {
     ticket_discard(&ticket);
     TRY(result);
   }
-  return heaps_initialize(&transport->heaps, transport->board.on_device);
+  return defers_heaps(site) ? ncclSuccess : equip_kernels(transport);
+}
+
+ncclResult_t mapped_require_heaps(struct mapped_transport *transport) {
+  if (transport->has_heaps) return ncclSuccess;
+  if (!transport->heaps.arenas[0].base) TRY(heaps_allocate(&transport->heaps, &transport->site));
+  return equip_kernels(transport);
 }
 
 void mapped_close(struct mapped_transport *transport) {

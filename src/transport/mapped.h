@@ -15,6 +15,7 @@ struct mapped_transport {
   struct site site;
   struct shared_board board;
   struct heaps heaps;
+  bool has_heaps;  // and the board on the device
   struct stage stage;
   struct exports exports;
   struct import *imports;
@@ -31,6 +32,8 @@ struct mapped_transport {
 ncclResult_t mapped_offer(struct mapped_transport *transport);
 // Once every process has made its offer: maps the other parts.
 ncclResult_t mapped_connect(struct mapped_transport *transport);
+// A lone rank has no heap, and its board is not pinned, until its own thread calls this.
+ncclResult_t mapped_require_heaps(struct mapped_transport *transport);
 // Also after a failure of either.
 void mapped_close(struct mapped_transport *transport);
 

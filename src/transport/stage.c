@@ -30,7 +30,7 @@ static int run_end(const struct site *site, int first) {
 }
 
 #define FOR_EACH_RUN(site, first) \
-  for (int first = 0; (first) < (site)->rank_count; (first) = run_end(site, first))
+  for (int(first) = 0; (first) < (site)->rank_count; (first) = run_end(site, first))
 
 static size_t run_bytes(const struct site *site, int first) {
   return (run_end(site, first) - first) * site->stage_bytes;
@@ -107,7 +107,8 @@ static ncclResult_t deliver(const struct shared_board *board, int process,
 static ncclResult_t announce_run(const struct mapped_transport *transport, int first, int asker) {
   const struct site *site = &transport->site;
   const struct device *device = run_device(site, first);
-  struct parcel parcel = PARCEL(.kind = PARCEL_STAGE_RUN, .sender = site->process, .number = first, .era = transport->stage.era);
+  struct parcel parcel = PARCEL(.kind = PARCEL_STAGE_RUN, .sender = site->process, .number = first,
+                                .era = transport->stage.era);
   if (!device->backend->memory->export_ticket(device, &transport->stage.runs[first],
                                               &parcel.ticket)) {
     return FAIL(ncclSystemError, "cannot get a file descriptor for rank %d's scratch", first);
@@ -136,7 +137,9 @@ static ncclResult_t provide_own_runs(struct mapped_transport *transport, int ask
 
 ncclResult_t stage_answer(struct mapped_transport *transport, const struct parcel *question) {
   pthread_mutex_lock(&transport->stage.mutex);
-  const ncclResult_t result = question->era == transport->stage.era ? provide_own_runs(transport, question->sender) : ncclInvalidUsage;
+  const ncclResult_t result = question->era == transport->stage.era
+                                  ? provide_own_runs(transport, question->sender)
+                                  : ncclInvalidUsage;
   pthread_mutex_unlock(&transport->stage.mutex);
   return result;
 }
@@ -145,7 +148,8 @@ void stage_accept(struct mapped_transport *transport, const struct parcel *run) 
   struct stage *stage = &transport->stage;
   pthread_mutex_lock(&stage->mutex);
   FOR_EACH_RUN(&transport->site, first) {
-    if ((uint64_t)first != run->number || run->era != stage->era || stage->runs[first].base) continue;
+    if ((uint64_t)first != run->number || run->era != stage->era || stage->runs[first].base)
+      continue;
     stage->has_dropped_a_run |= map_run(transport, first, &run->ticket) != ncclSuccess;
   }
   pthread_mutex_unlock(&stage->mutex);
@@ -164,7 +168,8 @@ static bool await_answer(const struct shared_board *board, int process, int conn
   struct pollfd input = {connection, POLLIN, 0};
   bool aborted = false;
   while (poll(&input, 1, SERVICE_ROUND_MILLISECONDS) <= 0 && clock_microseconds() < deadline) {
-    aborted = count_ranks(board, board->site->process, RANK_ABORTED) > 0;
+    const int own = board->site->process;
+    aborted = count_ranks(board, own, RANK_ABORTED) + count_ranks(board, own, RANK_REVOKED) > 0;
     if (aborted || has_left(board, process)) break;
   }
   if (courier_await_reply(connection, 0, answer)) return true;
@@ -182,7 +187,8 @@ static struct parcel own_parcel(const struct mapped_transport *transport, enum p
   return PARCEL(.kind = kind, .sender = transport->site.process, .era = transport->stage.era);
 }
 
-static struct question ask(const struct mapped_transport *transport, int process, enum parcel_kind kind) {
+static struct question ask(const struct mapped_transport *transport, int process,
+                           enum parcel_kind kind) {
   const struct parcel request = own_parcel(transport, kind);
   const int connection = courier_request(&transport->site.couriers[process], &request);
   return (struct question){process, connection, errno};

@@ -18,13 +18,6 @@ constexpr int kPolls = 300;
 // The GPU's runtime keeps pools of its own.
 constexpr int64_t kDeviceSlack = 16 * kMiB;
 
-struct Resources {
-  int64_t descriptors;
-  int64_t threads;
-  int64_t mappings;
-  int64_t shared_bytes;  // on a GPU, the device's memory
-};
-
 int64_t CountEntries(const char *path) {
   DIR *directory = opendir(path);
   if (directory == nullptr) Abandon(SOURCE("opendir"), path);
@@ -32,22 +25,6 @@ int64_t CountEntries(const char *path) {
   while (readdir(directory) != nullptr) count++;
   closedir(directory);
   return count;
-}
-
-Resources Measure(const Driver &driver) {
-  Resources held = {CountEntries("/proc/self/fd"), CountEntries("/proc/self/task"), 0, 0};
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    int64_t begin = 0;
-    int64_t end = 0;
-    std::string permissions;
-    (std::istringstream(line) >> std::hex >> begin).ignore() >> end >> permissions;
-    if (!permissions.empty() && permissions.back() == 's') held.shared_bytes += end - begin;
-    // Sanitizers keep freed memory mapped.
-    if (!kSanitized) held.mappings++;
-  }
-  if (driver.on_gpu()) held.shared_bytes = MemoryInUse();
-  return held;
 }
 
 // Empty if nothing has grown. malloc and the thread library may keep a few mappings.
@@ -66,6 +43,22 @@ std::string Growth(const Driver &driver, const Resources &before, size_t cycles)
 }
 
 }  // namespace
+
+Resources Measure(const Driver &driver) {
+  Resources held = {CountEntries("/proc/self/fd"), CountEntries("/proc/self/task"), 0, 0};
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    int64_t begin = 0;
+    int64_t end = 0;
+    std::string permissions;
+    (std::istringstream(line) >> std::hex >> begin).ignore() >> end >> permissions;
+    if (!permissions.empty() && permissions.back() == 's') held.shared_bytes += end - begin;
+    // Sanitizers keep freed memory mapped.
+    if (!kSanitized) held.mappings++;
+  }
+  if (driver.on_gpu()) held.shared_bytes = MemoryInUse();
+  return held;
+}
 
 int64_t MemoryInUse() {
   if (Client().kind != CLIENT_CPU) {

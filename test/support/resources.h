@@ -9,6 +9,15 @@
 
 constexpr int64_t kMiB = int64_t{1} << 20U;
 
+struct Resources {
+  int64_t descriptors;
+  int64_t threads;
+  int64_t mappings;
+  int64_t shared_bytes;  // on a GPU, the device's memory
+};
+
+Resources Measure(const Driver &driver);
+
 // Memory in use: on a GPU by all processes, from an arbitrary zero; on the CPU by this process.
 int64_t MemoryInUse();
 
