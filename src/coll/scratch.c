@@ -25,7 +25,7 @@ struct bank_sizes {
 static const struct bank_sizes gpu_banks = {128 * KIB, MIB, 4 * MIB, MIB, 8 * MIB, 4 * KIB};
 static const struct bank_sizes cpu_banks = {0, 16 * KIB, 256 * KIB, 32 * KIB, MIB, KIB};
 // A lone rank only copies.
-static const struct bank_sizes lone_banks = {.least_slot = KIB};
+static const struct bank_sizes lone_banks = {.chunks = 2 * LEAST_CHUNK_SLOT, .least_slot = KIB};
 
 static size_t round_up(size_t bytes, size_t unit) {
   return (bytes + unit - 1) / unit * unit;
