@@ -1,5 +1,5 @@
 add_executable(unit_test admission_test.cpp batches_test.cpp copies_test.cpp courier_test.cpp elements_test.cpp
-  gin_test.cpp plan_test.cpp shipment_test.cpp tenants_test.cpp library.c)
+  gin_test.cpp lanes_test.cpp plan_test.cpp shipment_test.cpp tenants_test.cpp library.c)
 target_link_libraries(unit_test PRIVATE partccl_internal GTest::gtest_main)
 target_link_options(unit_test PRIVATE LINKER:--wrap=tasks_submit)
 add_test(NAME unit COMMAND unit_test --gtest_brief=1)

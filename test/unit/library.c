@@ -2,18 +2,29 @@
 
 #include <stdlib.h>
 
-#include "coll/task.h"
+#include "coll/fusion.h"
+
+const enum collective all_collectives[COLLECTIVE_KINDS] = {
+    COLLECTIVE_ALL_REDUCE, COLLECTIVE_REDUCE,     COLLECTIVE_REDUCE_SCATTER, COLLECTIVE_BROADCAST,
+    COLLECTIVE_SCATTER,    COLLECTIVE_ALL_GATHER, COLLECTIVE_GATHER,         COLLECTIVE_ALL_TO_ALL};
 
 static int batches_seen;
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
-ncclResult_t __wrap_tasks_submit(struct task **tasks, int count) {
-  for (int i = 0; i < count; i++) {
-    struct grouped_call *call = tasks[i]->recv;
+static void note_launch(const struct task *task) {
+  for (int left = task->length; left > 0; left--, task = task->next_fused) {
+    struct grouped_call *call = (struct grouped_call *)task->scalar;
     call->batch = batches_seen;
     call->times_launched++;
   }
-  batches_seen++;
+}
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
+ncclResult_t __wrap_tasks_submit(struct task **tasks, int count) {
+  do {
+    fusion_settle_length(tasks, count);
+    for (int i = 0; i < count; i++) note_launch(tasks[i]);
+    batches_seen++;
+  } while (fusion_skip_launched(tasks, count));
   return ncclSuccess;
 }
 
@@ -29,7 +40,13 @@ int batch_calls(struct grouped_call *calls, int count) {
     seat->crew->transport.site.rank_count = GROUP_RANKS;
     calls[i].number = (int)seat->calls_made[0]++;
     tasks[i].seat = seat;
-    tasks[i].recv = &calls[i];
+    tasks[i].scalar = (uintptr_t)&calls[i];
+    tasks[i].send = (const void *)calls[i].send;
+    tasks[i].recv = (void *)calls[i].recv;
+    tasks[i].schedule.plan =
+        (struct plan){.bytes = calls[i].bytes,
+                      .algorithm = calls[i].bytes > 0 ? ALGORITHM_WORDS : ALGORITHM_STAGED,
+                      .word_bank_mask = BRIEF_BANKS - 1};
     tasks[i].queue.id = calls[i].stream;
     tasks[i].number = calls[i].number;
   }
