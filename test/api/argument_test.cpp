@@ -1,5 +1,9 @@
 // Bad arguments and misuse get an error and a reason, and harm nothing.
+#include "rccl/rccl.h"
 #include "support/job_test.h"
+
+#pragma weak ncclAlltoAllv
+#pragma weak ncclAllReduceWithBias
 
 namespace {
 
@@ -54,6 +58,96 @@ JOB_TEST(Arguments, TypesAndOperators, Threads(1)) {
   EXPECT_REFUSAL(one.Reduce(ncclFloat32, ncclNumOps), ncclInvalidArgument);
   EXPECT_REFUSAL(one.Reduce(ncclFloat32, ncclMaxRedOp), ncclInvalidArgument);
   EXPECT_REFUSAL(ncclRedOpDestroy(ncclSum, one.handle), ncclInvalidArgument);
+}
+
+// The one rank is the root and the peer of every call.
+JOB_TEST(Arguments, OfEveryOperation, Threads(1)) {
+  const Fixture one(driver);
+  const auto invoke = [&](const Call &call, const void *send, void *receive, ncclComm_t comm) {
+    return Invoke(call, {send, receive, nullptr, one.good.send}, 0, 1, comm, one.stream);
+  };
+  for (const Operation operation : EveryOperation()) {
+    if (operation == Operation::kAlltoAllv) continue;
+    for (const Spelling spelling : {Spelling::kPlain, Spelling::kConfig}) {
+      Call good = CallOf(operation, kCount);
+      good.spelling = spelling;
+      SCOPED_TRACE(good.Describe());
+      const auto expect_refused = [&](const std::function<void(Call &)> &spoil) {
+        Call bad = good;
+        spoil(bad);
+        EXPECT_REFUSAL(invoke(bad, one.good.send, one.good.receive, one.handle),
+                       ncclInvalidArgument);
+      };
+      EXPECT_REFUSAL(invoke(good, nullptr, one.good.receive, one.handle), ncclInvalidArgument);
+      EXPECT_REFUSAL(invoke(good, one.good.send, nullptr, one.handle), ncclInvalidArgument);
+      EXPECT_REFUSAL(invoke(good, one.good.send, one.good.receive, nullptr), ncclInvalidArgument);
+      expect_refused([](Call &call) { call.type = ncclNumTypes; });
+      expect_refused([](Call &call) { call.count = (SIZE_MAX / 4) + 2; });
+      if (!good.has_root()) continue;
+      expect_refused([](Call &call) { call.root = 1; });
+      expect_refused([](Call &call) { call.root = -1; });
+    }
+  }
+}
+
+JOB_TEST(Arguments, OfOperationsWithParts, Grouped(2)) {
+  driver.AllowWarnings();
+  const Comm comm(driver);
+  Batch batch(driver, {CallOf(Operation::kAlltoAll, kCount)});
+  const Rank &rank = driver.ranks()[0];
+  const Operands good = batch.OperandsOf(rank, 0);
+  auto *whole = static_cast<float *>(good.receive);
+  const auto invoke = [&](Operation operation, size_t count, const void *send, void *receive) {
+    return Invoke(CallOf(operation, count), {send, receive}, 0, 2, comm[rank], rank.streams[0]);
+  };
+  // Only rank 0's own part makes these calls in place.
+  for (const Operation operation : {Operation::kAllGather, Operation::kGather}) {
+    EXPECT_REFUSAL(invoke(operation, kCount, whole + kCount, whole), ncclInvalidArgument);
+  }
+  for (const Operation operation : {Operation::kReduceScatter, Operation::kScatter}) {
+    EXPECT_REFUSAL(invoke(operation, kCount, whole, whole + 1), ncclInvalidArgument);
+  }
+  // The bytes of one part fit in a size_t, but not those of two.
+  EXPECT_REFUSAL(invoke(Operation::kAlltoAll, (SIZE_MAX / 8) + 2, good.send, whole),
+                 ncclInvalidArgument);
+  batch.IssueAll(comm);
+  batch.Check();
+}
+
+JOB_TEST(Arguments, OfMessagesAndConfigs, Threads(1)) {
+  const Fixture one(driver);
+  const auto send = [&](int peer) {
+    return ncclSend(one.good.send, 1, ncclFloat32, peer, one.handle, one.stream);
+  };
+  const auto receive = [&](int peer) {
+    return ncclRecv(one.good.receive, 1, ncclFloat32, peer, one.handle, one.stream);
+  };
+  for (const int peer : {-1, 1}) {
+    EXPECT_REFUSAL(send(peer), ncclInvalidArgument);
+    EXPECT_REFUSAL(receive(peer), ncclInvalidArgument);
+  }
+  // A message to the rank itself needs both halves in one group.
+  EXPECT_REFUSAL(send(0), ncclInvalidUsage);
+  EXPECT_REFUSAL(receive(0), ncclInvalidUsage);
+  const ncclCollConfig_t uninitialised{};
+  EXPECT_REFUSAL(ncclBroadcastConfig(one.good.send, one.good.receive, 1, ncclFloat32, 0, one.handle,
+                                     one.stream, &uninitialised),
+                 ncclInvalidArgument);
+}
+
+JOB_TEST(Arguments, RcclsOwn, Only(Needs::kRccl, Threads(1))) {
+  const Fixture one(driver);
+  EXPECT_REFUSAL(ncclAllReduceWithBias(one.good.send, one.good.receive, kCount, ncclFloat32,
+                                       ncclSum, one.handle, one.stream, nullptr),
+                 ncclInvalidArgument);
+  const size_t number = 1;
+  for (size_t missing = 0; missing < 4; missing++) {
+    std::array<const size_t *, 4> arrays = {&number, &number, &number, &number};
+    arrays.at(missing) = nullptr;
+    EXPECT_REFUSAL(ncclAlltoAllv(one.good.send, arrays[0], arrays[1], one.good.receive, arrays[2],
+                                 arrays[3], ncclFloat32, one.handle, one.stream),
+                   ncclInvalidArgument);
+  }
 }
 
 JOB_TEST(Arguments, PreMulSum, Threads(1)) {

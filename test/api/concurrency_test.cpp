@@ -1,5 +1,5 @@
 // Many ranks on one GPU, several communicators at once, and groups.
-#include <deque>
+#include <thread>
 
 #include "support/job_test.h"
 #include "support/resources.h"
@@ -22,7 +22,10 @@ Placements EveryWayToShareADevice() {
 
 JOB_TEST(Sharing, SmallAndLargeCallsQueued, EveryWayToShareADevice()) {
   const size_t large = driver.Effort(2100001, 600011, 300007);
-  const Calls calls = Sums({1, 257, 20011, large, 3, 150001, 4099, large, 1});
+  Calls calls = Sums({1, 257, 20011, large, 3, 150001, 4099, 1});
+  calls.insert(calls.end() - 1, {CallOf(Operation::kAllGather, large / driver.size()),
+                                 MessageOf(driver.last_rank(), 0, large),
+                                 CallOf(Operation::kBroadcast, 257, 1), MessageOf(0, 1, 5)});
   const Comm comm(driver);
   RunCalls(driver, comm, calls);
   Batch shared(driver, calls, Memory::kNccl);
@@ -62,6 +65,31 @@ JOB_TEST(TwoCommunicators, InOppositeOrders, Only(Needs::kGpu, Threads(3)),
   RunTwoCommunicators(driver, true);
 }
 
+// Each rank has a thread and a stream for each communicator, and nothing orders the threads.
+JOB_TEST(TwoCommunicators, FromAThreadEach, Threads(2), Processes(3)) {
+  const Rank &rank = driver.ranks()[0];
+  const std::array<Comm, kLanes> comms = {Comm(driver), Comm(driver)};
+  const std::vector<Operation> operations = EveryOperation();
+  Calls calls(kLanes * driver.Effort(100, 100, 30));
+  for (Call &call : calls) {
+    const Operation operation = operations[driver.Random() % operations.size()];
+    call = RandomCall(driver, operation, driver.size(), 0, driver.Effort(22, 19, 18));
+  }
+  Batch batch(driver, calls);
+  const auto issue = [&](size_t lane) {
+    MUST(Client().device_select(rank.device));
+    for (size_t call = lane; call < calls.size(); call += kLanes) {
+      MUST(Invoke(calls[call], batch.OperandsOf(rank, call), rank.number, driver.size(),
+                  comms.at(lane)[rank], rank.streams.at(lane)));
+      driver.Progress();
+    }
+  };
+  std::thread other(issue, 1);
+  issue(0);
+  other.join();
+  batch.Check();
+}
+
 JOB_TEST(Groups, StartAtTheOutermostEnd, Threads(2), Processes(2)) {
   const Comm comm(driver);
   Batch batch(driver, SmallToLarge());
@@ -81,17 +109,6 @@ JOB_TEST(Groups, StartAtTheOutermostEnd, Threads(2), Processes(2)) {
   batch.Check();
 }
 
-JOB_TEST(Groups, NeedNotMatchBetweenRanks, Threads(2), MixedGrouped()) {
-  const Comm comm(driver);
-  Batch batch(driver, SmallToLarge());
-  {
-    std::optional<Group> group;
-    if (driver.drives(0)) group.emplace();
-    batch.IssueAll(comm);
-  }
-  batch.Check();
-}
-
 JOB_TEST(Groups, OneRankAfterTheOther, Grouped(3), Grouped(3, Streams::kGreenContexts)) {
   const Comm comm(driver);
   Batch batch(driver, SmallToLarge());
@@ -104,75 +121,6 @@ JOB_TEST(Groups, OneRankAfterTheOther, Grouped(3), Grouped(3, Streams::kGreenCon
   batch.Check();
 }
 
-// Several communicators, each with a batch of random calls.
-class Program {
- public:
-  Program(Driver &driver, const std::vector<Path> &paths, size_t calls_each, unsigned highest) {
-    for (const Path &path : paths) comms_.emplace_back(driver, path);
-    for (const Path &path : paths) {
-      Calls calls(calls_each);
-      for (Call &call : calls) call = RandomCall(driver, 0, highest);
-      batches_.emplace_back(driver, calls, path);
-    }
-    issued_.resize(paths.size());
-  }
-
-  // Issues the next call of a communicator, if it has one left.
-  void Issue(size_t comm, size_t lane) {
-    if (issued_[comm] == batches_[comm].size()) return;
-    batches_[comm].Issue(comms_[comm], issued_[comm]++, lane);
-  }
-  bool done() const { return issued_ == std::vector<size_t>(issued_.size(), batches_[0].size()); }
-  void Check() {
-    for (Batch &batch : batches_) batch.Check();
-  }
-
- private:
-  std::deque<Comm> comms_;
-  std::deque<Batch> batches_;
-  std::vector<size_t> issued_;
-};
-
-JOB_TEST(Groups, ManyCallsOnSeveralCommunicators, Typical()) {
-  Program program(driver, {kDefaultPath, kStaged, kTwoShot}, driver.Effort(40, 100, 15), 14);
-  {
-    const Group group;
-    for (size_t step = 0; !program.done(); step++) program.Issue(step % 3, 0);
-  }
-  program.Check();
-}
-
-// One call, or a group of further steps.
-// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
-void TakeRandomStep(Driver &driver, Program &program, size_t comms, int depth) {
-  if (depth == 0 || driver.Random() % 3 != 0) {
-    const size_t comm = driver.Random() % comms;
-    program.Issue(comm, driver.Random() % kLanes);
-    return;
-  }
-  const Group group;
-  for (uint64_t steps = driver.Random() % 5; steps > 0; steps--) {
-    TakeRandomStep(driver, program, comms, depth - 1);
-  }
-}
-
-JOB_TEST(RandomPrograms, MatchTheOracle, Threads(3), Grouped(5), Processes(3), MixedGrouped(),
-         Threads(4, Streams::kGreenContexts)) {
-  const std::vector<Path> every_path = EveryPath();
-  for (size_t round = 0; round < driver.Effort(2, 4, 1); round++) {
-    const std::vector<Path> paths = {kDefaultPath, every_path[driver.Random() % every_path.size()],
-                                     every_path[driver.Random() % every_path.size()]};
-    Program program(driver, paths, driver.Effort(100, 100, 30), 19);
-    for (size_t step = 0; !program.done(); step++) {
-      const auto late_rank = static_cast<int>(driver.Random() % (8 * uint64_t(driver.size())));
-      if (driver.drives(late_rank)) SleepMicroseconds(200);
-      TakeRandomStep(driver, program, paths.size(), 2);
-      driver.KeepInStep(step);
-    }
-    program.Check();
-  }
-}
-
 JOB_TEST(Scale, ExactInBoundedMemory, Grouped(63), Grouped(64, Streams::kShared), Grouped(65),
          Only(Needs::kCpu, Threads(64)), Only(Needs::kCpu, Processes(65))) {
   const int64_t before = MemoryInUse();
@@ -181,6 +129,10 @@ JOB_TEST(Scale, ExactInBoundedMemory, Grouped(63), Grouped(64, Streams::kShared)
   EXPECT_LE(created, 64 * kMiB * driver.size() / driver.placement().processes);
   Calls calls = Sums({1, 64, 4099, driver.Effort(600011, 300007, 40009)});
   calls.push_back({1000, ncclBfloat16, Op::kAvg});
+  for (const Operation operation : EveryOperation()) {
+    for (const size_t count : {3, 1031})
+      calls.push_back(CallOf(operation, count, driver.last_rank()));
+  }
   for (Call &call : calls) call.period = 31;
   RunCalls(driver, comm, calls);
 }
@@ -190,7 +142,11 @@ JOB_TEST(Scale, EveryPath, Grouped(65)) {
 }
 
 JOB_TEST(Scale, TheMostRanks, Only(Needs::kCpu, Grouped(256))) {
-  RunCalls(driver, Comm(driver), Sums({3, 1000}));
+  Calls calls = Sums({3, 1000});
+  calls.insert(calls.end(), {CallOf(Operation::kAlltoAll, 3), CallOf(Operation::kReduce, 1000, 255),
+                             MessageOf(255, 0, 70001)});
+  for (Call &call : calls) call.period = 31;
+  RunCalls(driver, Comm(driver), calls);
 }
 
 }  // namespace

@@ -12,16 +12,21 @@ Calls LayOut(Driver &driver, const Calls &captured, size_t replays) {
   Calls calls;
   for (size_t i = 0; i <= replays; i++) calls.insert(calls.end(), captured.begin(), captured.end());
   for (size_t replay = 0; replay < replays; replay += kReplaysPerDirectCall) {
-    calls.push_back(RandomCall(driver, 2, 16));
+    calls.push_back(replay % 2 == 0
+                        ? RandomCollective(driver, driver.size(), 2, 16)
+                        : RandomCall(driver, Operation::kMessage, driver.size(), 2, 16));
   }
   return calls;
 }
 
 // Direct calls use the first stream, and replays `lane`. Nothing but the library orders the two.
-void Replay(Driver &driver, const Comm &comm, const Calls &captured, size_t replays, size_t lane) {
+void Replay(Driver &driver, const Comm &comm, const Calls &captured, size_t replays, size_t lane,
+            bool grouped = false) {
   const size_t width = captured.size();
   Batch batch(driver, LayOut(driver, captured, replays), comm.path());
   Graphs graphs(driver, [&] {
+    std::optional<Group> group;
+    if (grouped) group.emplace();
     for (size_t call = 0; call < width; call++) batch.Issue(comm, call);
   });
   size_t direct_call = (replays + 1) * width;
@@ -58,6 +63,19 @@ JOB_TEST(Graphs, EachReplayReducesItsOwnInputs, Only(Needs::kGpu, Threads(2)),
 JOB_TEST(Graphs, EveryPath, Threads(3, Streams::kGreenContexts), Only(Needs::kGpu, Processes(3))) {
   for (const Path &path : EveryPath()) {
     Replay(driver, Comm(driver, path), ThreeCalls(3, 1000, 70001), driver.Effort(40, 0, 7), 0);
+  }
+}
+
+// There are messages in both directions, and to the rank itself.
+JOB_TEST(Graphs, EveryOperationAloneAndGrouped, Only(Needs::kGpu, Threads(2)),
+         Only(Needs::kGpu, Processes(3)), Grouped(3, Streams::kShared),
+         Threads(3, Streams::kGreenContexts)) {
+  for (const size_t count : {size_t{33}, driver.Effort(300007, 0, 100003)}) {
+    Calls calls = {MessageOf(0, 1, count), MessageOf(1, 1, count), MessageOf(0, 1, 0)};
+    for (const Operation operation : EveryOperation()) calls.push_back(CallOf(operation, count, 1));
+    for (const bool grouped : {false, true}) {
+      Replay(driver, Comm(driver), calls, count < 100 ? driver.Effort(20, 0, 7) : 4, 0, grouped);
+    }
   }
 }
 

@@ -55,6 +55,29 @@ TEST(Oracle, RoundsEveryFiniteNarrowFloatToItself) {
   }
 }
 
+// What rank 1 of 3 gets when each rank's input is its letter and an index, and the root is 1.
+std::string OutputOf(Operation operation) {
+  const Portion portion = PortionOf(CallOf(operation, 2, 1), 1, 3);
+  std::string output(2 * portion.output_count, '.');
+  for (const Delivery &delivery : portion.deliveries) {
+    for (size_t i = 0; i < delivery.count; i++) {
+      const char letter = std::string("+abc").at(delivery.source + 1);
+      output.replace(2 * (delivery.to + i), 2, letter + std::to_string(delivery.from + i));
+    }
+  }
+  return output;
+}
+
+TEST(Oracle, LaysOutEachCollectiveAsNcclDoes) {
+  EXPECT_EQ(OutputOf(Operation::kReduce), "+0+1");
+  EXPECT_EQ(OutputOf(Operation::kReduceScatter), "+2+3");
+  EXPECT_EQ(OutputOf(Operation::kBroadcast), "b0b1");
+  EXPECT_EQ(OutputOf(Operation::kAllGather), "a0a1b0b1c0c1");
+  EXPECT_EQ(OutputOf(Operation::kGather), "a0a1b0b1c0c1");
+  EXPECT_EQ(OutputOf(Operation::kScatter), "b2b3");
+  EXPECT_EQ(OutputOf(Operation::kAlltoAll), "a2a3b2b3c2c3");
+}
+
 class Harness : public testing::Test {
  protected:
   void SetUp() override {

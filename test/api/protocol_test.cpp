@@ -25,9 +25,12 @@ JOB_TEST(ScratchReuse, ShrinkingCallsWithASlowReader, Threads(2), Threads(4), Pr
 
 Call MostlySmallCall(Driver &driver) {
   const uint64_t draw = driver.Random() % 1000;
-  if (draw < 2) return RandomCall(driver, 20, 22);
-  if (draw < 25) return RandomCall(driver, 15, 19);
-  return RandomCall(driver, 0, 14);
+  const auto operation = driver.Random() % 2 == 0
+                             ? Operation::kAllReduce
+                             : Operation(driver.Random() % (size_t(Operation::kMessage) + 1));
+  if (draw < 2) return RandomCall(driver, operation, driver.size(), 20, 22);
+  if (draw < 25) return RandomCall(driver, operation, driver.size(), 15, 19);
+  return RandomCall(driver, operation, driver.size(), 0, 14);
 }
 
 JOB_TEST(Unsynchronised, SizesAroundEveryBoundary, Threads(2), Threads(4, Streams::kGreenContexts),
@@ -35,7 +38,7 @@ JOB_TEST(Unsynchronised, SizesAroundEveryBoundary, Threads(2), Threads(4, Stream
   constexpr size_t kBatches = 5;  // to bound the memory
   const Comm comm(driver);
   for (size_t i = 0; i < kBatches; i++) {
-    Calls calls(driver.Effort(50000, 50000, 1500) / kBatches);
+    Calls calls(driver.Effort(25000, 20000, 1500) / kBatches);
     for (Call &call : calls) {
       call = MostlySmallCall(driver);
       call.period = 31;
@@ -48,21 +51,34 @@ JOB_TEST(Unsynchronised, SizesAroundEveryBoundary, Threads(2), Threads(4, Stream
 
 // Each call's data is copied in just before it and out just after it, so a call that ends before
 // its peers have finished with its buffers gives wrong results.
+void RunThroughOneBuffer(Driver &driver, const Comm &comm, const Call &shape, size_t calls) {
+  Batch batch(driver, Calls(calls + 1, shape), comm.path());
+  for (size_t call = 1; call <= calls; call++) {
+    batch.Copy(call, 0);
+    batch.Issue(comm, 0);
+    batch.Copy(0, call);
+    driver.KeepInStep(call);
+  }
+  batch.Disregard(0);
+  batch.Check();
+}
+
 JOB_TEST(Ordering, LargeCallsThroughOneBuffer, Threads(2), Threads(4, Streams::kGreenContexts),
          Processes(2)) {
   const size_t count = driver.on_gpu() ? size_t{1} << 21U : size_t{1} << 19U;
-  for (const Path &path : {kDirect, kStaged, kTwoShot}) {
+  const Call sum = {count, ncclFloat32, Op::kSum, true};
+  RunThroughOneBuffer(driver, Comm(driver, kTwoShot, Hold(0, 50)), sum, 2);
+  for (const Path &path : {kDirect, kStaged}) {
     const Comm comm(driver, path, Hold(0, 50));
-    const size_t calls = path.name == kTwoShot.name ? 2 : driver.Effort(64, 8, 3);
-    Batch batch(driver, Calls(calls + 1, {count, ncclFloat32, Op::kSum, true}), path);
-    for (size_t call = 1; call <= calls; call++) {
-      batch.Copy(call, 0);
-      batch.Issue(comm, 0);
-      batch.Copy(0, call);
-      driver.KeepInStep(call);
+    RunThroughOneBuffer(driver, comm, sum, driver.Effort(32, 8, 3));
+    // The slow rank is the root and then is not.
+    for (const Operation operation : EveryOperation()) {
+      for (const int root : {0, 1}) {
+        Call call = CallOf(operation, count / 16, root);
+        call.receiver = 1 - root;
+        RunThroughOneBuffer(driver, comm, call, driver.Effort(4, 3, 2));
+      }
     }
-    batch.Disregard(0);
-    batch.Check();
   }
 }
 
@@ -71,7 +87,7 @@ JOB_TEST(Ordering, CallsAlternateBetweenStreams, Only(Needs::kGpu, Threads(2)),
   for (const Path &path : {kDefaultPath, kStaged}) {
     const Comm comm(driver, path, Hold(1, 20));
     Calls calls(driver.Effort(200, 0, 40));
-    for (Call &call : calls) call = RandomCall(driver, 2, 20);
+    for (Call &call : calls) call = RandomCollective(driver, driver.size(), 2, 20);
     Batch batch(driver, calls, path);
     // Ranks change streams at different rates.
     for (size_t call = 0; call < batch.size(); call++) {

@@ -138,13 +138,19 @@ void Arena::Paint(size_t offset, size_t bytes, bool after, unsigned char *image)
   const auto place = [&](size_t position) { return std::clamp(position, offset, stop) - offset; };
   for (size_t i = BufferAt(offset); i < buffers_.size() && buffers_[i].begin < stop; i++) {
     const Buffer &buffer = buffers_[i];
-    const Bytes &pattern = after && !buffer.after.empty() ? buffer.after : buffer.before;
-    const size_t data = place(buffer.data);
-    const size_t data_end = pattern.empty() ? data : place(buffer.data + buffer.bytes);
-    std::memset(image + place(buffer.begin), buffer.filler, data - place(buffer.begin));
-    if (data < data_end)
-      Repeat(pattern, offset + data - buffer.data, data_end - data, image + data);
-    std::memset(image + data_end, buffer.filler, place(buffer.end) - data_end);
+    const auto cover = [&](const Contents &contents) {
+      for (const Contents::Piece &piece : contents.pieces) {
+        const size_t start = buffer.data + piece.offset;
+        const size_t first = place(start);
+        const size_t end = place(start + std::min(piece.bytes, buffer.bytes - piece.offset));
+        if (first == end || piece.pattern.empty()) continue;
+        Repeat(piece.pattern, piece.phase + offset + first - start, end - first, image + first);
+      }
+    };
+    std::memset(image + place(buffer.begin), buffer.filler,
+                place(buffer.end) - place(buffer.begin));
+    cover(buffer.before);
+    if (after) cover(buffer.after);
   }
 }
 

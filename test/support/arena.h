@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "support/driver.h"
@@ -26,13 +27,30 @@ constexpr unsigned kMemoryKinds = 7;
 std::vector<Memory> KindsOfMemory(const Driver &driver);
 const char *NameOf(Memory memory);
 
+// What covers a buffer, or parts of it.
+struct Contents {
+  // The repetition of `pattern` from `phase` on, as far as the buffer reaches.
+  struct Piece {
+    Bytes pattern;
+    size_t phase;
+    size_t offset;
+    size_t bytes;
+  };
+
+  Contents() = default;
+  Contents(Bytes pattern) : pieces{{std::move(pattern), 0, 0, SIZE_MAX}} {}
+  void clear() { pieces.clear(); }
+
+  std::vector<Piece> pieces;
+};
+
 struct Buffer {
   const char *role;
   const Format *format;
   size_t bytes;
   unsigned char filler;  // of its guards, and its poison
-  Bytes before;          // repeats; empty for poison
-  Bytes after;           // repeats; empty if it must not change
+  Contents before;       // the rest is poison
+  Contents after;        // the rest must not change
   bool checked = true;   // its guards always are
 
   // Offsets in the arena, set by Arena::Add. The guards lie between them and the data.

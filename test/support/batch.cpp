@@ -10,12 +10,14 @@ namespace {
 
 constexpr size_t kShownDamages = 6;
 constexpr unsigned char kInputFiller = 0x30;
+constexpr unsigned char kBiasFiller = 0x68;
 constexpr unsigned char kOutputFiller = 0xa0;
 
 // Fillers differ between ranks and roles, so that a guard reduced into a guard shows.
-Buffer BufferFor(const Call &call, const Rank &rank, const char *role, unsigned char filler) {
+Buffer BufferFor(const Call &call, size_t count, const Rank &rank, const char *role,
+                 unsigned char filler) {
   const auto own_filler = static_cast<unsigned char>(filler + (rank.number % 61));
-  return {role, &call.format(), call.bytes(), own_filler, {}, {}};
+  return {role, &call.format(), count * call.format().bytes, own_filler, {}, {}};
 }
 
 size_t OffsetOf(const Call &call, const Buffer &buffer) {
@@ -52,15 +54,33 @@ Call RandomCall(Driver &driver, unsigned lowest, unsigned highest) {
   return call;
 }
 
+Call RandomCall(Driver &driver, Operation operation, int ranks, unsigned lowest, unsigned highest) {
+  Call call = RandomCall(driver, lowest, highest);
+  call.operation = operation;
+  call.root = static_cast<int>(driver.Random() % ranks);
+  call.receiver = static_cast<int>(driver.Random() % ranks);
+  call.spelling = driver.Random() % 2 == 0 ? Spelling::kPlain : Spelling(driver.Random() % 3);
+  call.null_if_unused = driver.Random() % 2 == 0;
+  call.in_place = call.in_place && call.may_be_in_place();
+  if (call.has_parts()) call.count = (call.count + ranks - 1) / ranks;
+  return call;
+}
+
+Call RandomCollective(Driver &driver, int ranks, unsigned lowest, unsigned highest) {
+  const std::vector<Operation> operations = EveryCollective();
+  return RandomCall(driver, operations[driver.Random() % operations.size()], ranks, lowest,
+                    highest);
+}
+
 Batch::Batch(Driver &driver, Calls calls, const std::function<Memory(int rank)> &memory_of)
-    : driver_(driver), calls_(std::move(calls)) {
+    : driver_(driver), calls_(std::move(calls)), path_names_(calls_.size(), "none") {
   driver.Barrier();
   driver.Note("preparing buffers");
   for (const Rank &rank : driver.ranks()) {
     parts_.push_back({Arena(driver, rank, memory_of(rank.number)), {}});
   }
   for (const Call &call : calls_) {
-    const CallData data = MakeCallData(call, driver.Random(), driver.size());
+    const CallData data = MakeCallData(call, driver.Random(), call.Ranks(driver.size()));
     for (const Rank &rank : driver.ranks()) Lay(call, data, rank);
     driver.Progress();
   }
@@ -85,31 +105,58 @@ Batch::~Batch() {
 }
 
 void Batch::Lay(const Call &call, const CallData &data, const Rank &rank) {
-  Part &part = parts_[rank.local];
-  const auto add = [&](const Buffer &buffer) {
-    return part.arena.Add(buffer, OffsetOf(call, buffer));
+  auto &[arena, slots] = parts_[rank.local];
+  const int number = call.RankOf(rank.number);
+  const Portion portion = PortionOf(call, number, call.Ranks(driver_.size()));
+  const size_t size = call.format().bytes;
+  const auto add = [&, &arena = arena](size_t count, const char *role, unsigned char filler,
+                                       size_t shift) {
+    const Buffer buffer = BufferFor(call, count, rank, role, filler);
+    return arena.Add(buffer, OffsetOf(call, buffer) + shift);
   };
-  Slot slot{};
-  slot.output = add(BufferFor(call, rank, "output", kOutputFiller));
-  slot.input = call.in_place ? slot.output : add(BufferFor(call, rank, "input", kInputFiller));
-  slot.last = slot.input;
-  slot.scalar = data.scalars[rank.number];
-  part.arena[slot.input].before = data.inputs[rank.number];
-  part.arena[slot.output].after = data.result;
-  if (call.op == Op::kPreMulDevice) {
-    Buffer scalar = BufferFor({1, call.type}, rank, "scalar", kInputFiller);
-    scalar.before.resize(scalar.bytes);
-    call.format().Store(scalar.before.data(), 0, slot.scalar);
-    slot.last = part.arena.Add(scalar, 0);
+  Slot &slot = slots.emplace_back();
+  if (call.in_place) {
+    const size_t count = std::max(portion.input_count, portion.output_count);
+    slot.output = slot.input = add(count, "output", kOutputFiller, call.output_shift);
+    slot.input_start = portion.input_start * size;
+    slot.output_start = portion.output_start * size;
+  } else {
+    slot.output = add(portion.output_count, "output", kOutputFiller, call.output_shift);
+    slot.input = add(portion.input_count, "input", kInputFiller, call.input_shift);
   }
-  part.slots.push_back(slot);
+  slot.last = slot.bias = slot.input;
+  if (number < 0) return;
+  if (portion.reads) {
+    arena[slot.input].before.pieces = {
+        {data.inputs[number], 0, slot.input_start, portion.input_count * size}};
+  }
+  for (const Delivery &delivery : portion.deliveries) {
+    arena[slot.output].after.pieces.push_back(
+        {SourceOf(call, data, delivery, number), delivery.from * size,
+         slot.output_start + (delivery.to * size), delivery.count * size});
+  }
+  if (!data.biases.empty()) {
+    slot.last = slot.bias = add(call.count, "bias", kBiasFiller, 0);
+    arena[slot.bias].before = data.biases[number];
+  }
+  slot.scalar = data.scalars[number];
+  if (call.has_scalars() && call.op == Op::kPreMulDevice) {
+    Bytes scalar(size);
+    call.format().Store(scalar.data(), 0, slot.scalar);
+    slot.last = arena.Add(BufferFor(call, 1, rank, "scalar", kInputFiller), 0);
+    arena[slot.last].before = scalar;
+  }
 }
 
 Operands Batch::OperandsOf(const Rank &rank, size_t call) const {
   const Arena &arena = parts_[rank.local].arena;
   const Slot &slot = parts_[rank.local].slots[call];
-  return {arena.At(arena[slot.input].data), arena.At(arena[slot.output].data),
-          arena.At(arena[slot.last].data)};
+  const auto address = [&](size_t buffer, size_t start) {
+    const bool is_null = arena[buffer].bytes == 0 && calls_[call].null_if_unused;
+    return is_null ? nullptr : arena.At(arena[buffer].data + start);
+  };
+  return {address(slot.input, slot.input_start), address(slot.output, slot.output_start),
+          address(slot.last, 0), address(slot.bias, 0), slot.scalar};
 }
 
 void *Batch::Register(const Comm &comm, const Rank &rank, size_t first) const {
@@ -128,22 +175,12 @@ ncclResult_t Batch::RegisterWindow(const Comm &comm, const Rank &rank, ncclWindo
 
 ncclResult_t Batch::IssueFor(const Rank &rank, const Comm &comm, size_t call, size_t lane) {
   const Call &shape = calls_[call];
-  const Operands operands = OperandsOf(rank, call);
-  path_name_ = comm.path().name;
+  const int number = shape.RankOf(rank.number);
+  path_names_[call] = comm.path().name;
+  if (number < 0) return ncclSuccess;
   driver_.Note("in " + Describe(call));
-  auto op = ncclRedOp_t(shape.op);
-  uint64_t host_scalar = parts_[rank.local].slots[call].scalar;
-  if (shape.has_scalars()) {
-    const bool on_host = shape.op == Op::kPreMulHost;
-    MUST(ncclRedOpCreatePreMulSum(&op, on_host ? &host_scalar : operands.device_scalar, shape.type,
-                                  on_host ? ncclScalarHostImmediate : ncclScalarDevice,
-                                  comm[rank]));
-    host_scalar = ~host_scalar;  // it has been read by now
-  }
-  const ncclResult_t result = ncclAllReduce(operands.send, operands.receive, shape.count,
-                                            shape.type, op, comm[rank], rank.streams.at(lane));
-  if (shape.has_scalars()) MUST(ncclRedOpDestroy(op, comm[rank]));
-  return result;
+  return Invoke(shape, OperandsOf(rank, call), number, shape.Ranks(driver_.size()), comm[rank],
+                rank.streams.at(lane));
 }
 
 ncclResult_t Batch::TryIssue(const Comm &comm, size_t call, size_t lane) {
@@ -180,8 +217,8 @@ void Batch::ExpectUntouched(size_t call) {
   for (auto &[arena, slots] : parts_) arena[slots[call].output].after.clear();
 }
 
-void Batch::Check() {
-  const std::string batch = std::to_string(size()) + " calls, path " + path_name_;
+bool Batch::Check() {
+  const std::string batch = std::to_string(size()) + " calls, path " + path_names_.front();
   driver_.Note("waiting for the streams of " + batch);
   if (!driver_.Drain()) {
     driver_.Note("streams stuck; reading the buffers of " + batch);
@@ -192,16 +229,19 @@ void Batch::Check() {
   }
   driver_.Barrier();
   driver_.Note("checking " + batch);
+  bool right = true;
   driver_.ForEachRank([&](const Rank &rank) {
     const std::string damages = Damages(rank, rank.number < 2 ? kShownDamages : 1);
     if (!damages.empty()) Fail(SOURCE("wrong data"), damages);
+    right = right && damages.empty();
   });
   driver_.Barrier();
+  return right;
 }
 
 std::string Batch::Describe(size_t call) const {
   return "call " + std::to_string(call) + " of " + std::to_string(size()) + " (" +
-         calls_[call].Describe() + "), path " + path_name_;
+         calls_[call].Describe() + "), path " + path_names_[call];
 }
 
 std::string Batch::Damages(const Rank &rank, size_t limit) {

@@ -10,23 +10,19 @@
 
 #include "support/arena.h"
 #include "support/comm.h"
+#include "support/invoke.h"
 #include "support/oracle.h"
-
-using Calls = std::vector<Call>;
 
 // float32 sums of these counts, out of place and in place by turns.
 Calls Sums(const std::vector<size_t> &counts);
 // A size for each algorithm of the default path.
 Calls SmallToLarge();
-// Any type, operator and alignment. Its size is 2^k bytes, one element more or less, or between
-// that and 2^(k+1), for a k from `lowest` to `highest`.
+// An all-reduce of any type, operator and alignment. Its size is 2^k bytes, one element more or
+// less, or between that and 2^(k+1), for a k from `lowest` to `highest`.
 Call RandomCall(Driver &driver, unsigned lowest, unsigned highest);
-
-struct Operands {
-  const void *send;
-  void *receive;
-  void *device_scalar;
-};
+// Likewise, with any root and spelling. The size is that of the larger buffer.
+Call RandomCall(Driver &driver, Operation operation, int ranks, unsigned lowest, unsigned highest);
+Call RandomCollective(Driver &driver, int ranks, unsigned lowest, unsigned highest);
 
 // Construction, Check and destruction are collective. They hold the barriers that keep a rank
 // from allocating or freeing while a sibling's kernel may be waiting for it.
@@ -41,12 +37,14 @@ class Batch {
   Batch &operator=(const Batch &) = delete;
 
   size_t size() const { return calls_.size(); }
+  const Call &operator[](size_t call) const { return calls_[call]; }
   Operands OperandsOf(const Rank &rank, size_t call) const;
   // Registers the buffers of the calls from `first` on, and gives the handle.
   void *Register(const Comm &comm, const Rank &rank, size_t first) const;
   // Makes a window of all buffers.
   ncclResult_t RegisterWindow(const Comm &comm, const Rank &rank, ncclWindow_t *window) const;
 
+  // Does nothing for a rank that has no part in the call.
   ncclResult_t IssueFor(const Rank &rank, const Comm &comm, size_t call, size_t lane = 0);
   // For all ranks of this driver.
   ncclResult_t TryIssue(const Comm &comm, size_t call, size_t lane = 0);
@@ -60,16 +58,20 @@ class Batch {
   void Disregard(size_t call);
   // Check will expect this call's buffers as they were.
   void ExpectUntouched(size_t call);
-  // Waits for the streams, and compares every byte: outputs, inputs and guards.
-  void Check();
+  // Waits for the streams, and compares every byte: outputs, inputs and guards. False if this
+  // driver found one wrong, which has then failed the test.
+  bool Check();
 
  private:
   // A call's buffers on one rank, by their indices in the arena.
   struct Slot {
     size_t output;
     size_t input;
+    size_t bias;
     size_t last;  // the device scalar, if there is one
     uint64_t scalar;
+    size_t input_start;  // in bytes, for a call in place
+    size_t output_start;
   };
   struct Part {
     Arena arena;
@@ -82,8 +84,8 @@ class Batch {
 
   Driver &driver_;
   Calls calls_;
-  std::vector<Part> parts_;  // by local rank
-  const char *path_name_ = "none";
+  std::vector<Part> parts_;               // by local rank
+  std::vector<const char *> path_names_;  // by call
 };
 
 // Issues the calls and checks them, and that the communicator is healthy.

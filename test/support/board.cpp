@@ -5,6 +5,7 @@
 #include <new>
 
 #include "support/checks.h"
+#include "support/options.h"
 
 SharedBarrier::SharedBarrier(int parties) : parties_(parties) {
   pthread_mutexattr_t mutex_attributes;
@@ -42,7 +43,7 @@ void SharedBarrier::ReleaseIfFull() {
 
 Board &Board::Reset(int drivers, const Machine &machine, int stall_seconds) {
   MUST_SYSTEM(drivers <= kMaxDrivers);
-  return *new (&Get()) Board{SharedBarrier(drivers), machine, stall_seconds};
+  return *new (&Get()) Board{SharedBarrier(drivers), machine, stall_seconds, Options::Get().seed};
 }
 
 Board &Board::Get() {

@@ -29,7 +29,7 @@ class SharedBarrier {
 };
 
 struct DriverStatus {
-  std::array<char, 200> activity;
+  std::array<char, 300> activity;
   bool at_barrier;
 };
 
@@ -43,6 +43,7 @@ struct Board {
   SharedBarrier barrier;
   Machine machine;
   int stall_seconds;
+  uint64_t seed;
   ncclUniqueId id{};
   std::atomic<uint64_t> progress{0};
   std::atomic<bool> warnings_allowed{false};

@@ -57,8 +57,8 @@ class Comm {
   // Returns as soon as this driver's ranks have joined.
   Comm(Driver &driver, const Init &init);
   // Takes over this driver's ranks of a communicator that exists.
-  Comm(Driver &driver, std::vector<ncclComm_t> handles)
-      : driver_(driver), handles_(std::move(handles)) {}
+  Comm(Driver &driver, std::vector<ncclComm_t> handles, const Path &path = kDefaultPath)
+      : driver_(driver), path_(path), handles_(std::move(handles)) {}
   // Destroys the ranks that have not ended, once all drivers are here.
   ~Comm();
   Comm(const Comm &) = delete;

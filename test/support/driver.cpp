@@ -47,7 +47,14 @@ size_t Driver::Effort(size_t gpu, size_t cpu, size_t brief) const {
 }
 
 uint64_t Driver::Random() {
-  return Mix(Mix(Options::Get().seed, size()), draws_++);
+  return Mix(Mix(board_.seed, size()), draws_++);
+}
+
+void Driver::Reseed(uint64_t seed) {
+  Barrier();
+  if (drives(0)) board_.seed = seed;
+  draws_ = 0;
+  Barrier();
 }
 
 void Driver::Select(const Rank &rank) {

@@ -49,6 +49,8 @@ class Driver {
   size_t Effort(size_t gpu, size_t cpu, size_t brief) const;
   // The same sequence on every driver.
   uint64_t Random();
+  // Collective. Starts the sequence that API_TEST_SEED=`seed` gives. A failure's report names it.
+  void Reseed(uint64_t seed);
 
   void Select(const Rank &rank);
   void ForEachRank(const std::function<void(const Rank &)> &action);

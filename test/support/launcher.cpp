@@ -97,7 +97,9 @@ std::string Supervisor::Report() {
     }
   }
   problems_ += ForbiddenOutput();
-  if (!problems_.empty()) return problems_ + Outputs();
+  if (!problems_.empty()) {
+    return problems_ + "API_TEST_SEED=" + std::to_string(board_.seed) + "\n" + Outputs();
+  }
   if (Options::Get().verbose) (void)std::fputs(Outputs().c_str(), stdout);
   return "";
 }
@@ -184,7 +186,7 @@ bool MpsIsUp() {
 
 void DescribeMachine(Driver & /*driver*/) {
   Board::Get().machine = {Client().kind != CLIENT_CPU, Client().partitions_create != nullptr,
-                          Client().kind == CLIENT_CUDA && MpsIsUp()};
+                          Client().kind == CLIENT_CUDA && MpsIsUp(), Client().kind == CLIENT_CUDA};
 }
 
 Machine Probe() {

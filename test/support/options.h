@@ -12,6 +12,7 @@ constexpr bool kSanitized = false;
 
 struct Options {
   uint64_t seed;
+  uint64_t programs;  // 0 for the usual number
   int stall_seconds;  // 0 for the back end's default
   bool brief;
   bool verbose;

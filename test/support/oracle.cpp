@@ -101,17 +101,31 @@ uint64_t Element(const Call &call, const Format &format, uint64_t position, int 
   return format.is_float() ? format.Round(call.constant) : static_cast<uint64_t>(call.constant);
 }
 
-}  // namespace
-
-std::string Call::Describe() const {
-  static constexpr std::array<const char *, kOpCount> kOpNames = {
-      "sum", "prod", "max", "min", "avg", "premul(host)", "premul(device)"};
-  static constexpr std::array<const char *, 3> kAlignmentNames = {"", ", element-aligned",
-                                                                  ", byte-aligned"};
-  return std::to_string(count) + " " + format().name + " " + kOpNames.at(static_cast<size_t>(op)) +
-         (in_place ? " in place" : " out of place") +
-         kAlignmentNames.at(static_cast<size_t>(alignment));
+std::vector<Bytes> Draw(const Call &call, uint64_t seed, size_t length, int ranks) {
+  const Format &format = call.format();
+  std::vector<Bytes> rows(ranks, Bytes(length * format.bytes));
+  for (size_t index = 0; index < length; index++) {
+    const uint64_t position = Mix(seed, index);
+    for (int rank = 0; rank < ranks; rank++) {
+      format.Store(rows[rank].data(), index, Element(call, format, position, rank));
+    }
+  }
+  return rows;
 }
+
+Bytes ReduceRows(const Format &format, Op op, const std::vector<Bytes> &rows,
+                 const std::vector<uint64_t> &scalars) {
+  Bytes result(rows[0].size());
+  std::vector<uint64_t> column(rows.size());
+  for (size_t index = 0; index < result.size() / format.bytes; index++) {
+    for (size_t row = 0; row < rows.size(); row++)
+      column[row] = format.Load(rows[row].data(), index);
+    format.Store(result.data(), index, Reduce(format, op, column, scalars));
+  }
+  return result;
+}
+
+}  // namespace
 
 uint64_t Reduce(const Format &format, Op op, const std::vector<uint64_t> &inputs,
                 const std::vector<uint64_t> &scalars) {
@@ -121,22 +135,24 @@ uint64_t Reduce(const Format &format, Op op, const std::vector<uint64_t> &inputs
 }
 
 CallData MakeCallData(const Call &call, uint64_t seed, int ranks) {
-  const Format &format = call.format();
-  const size_t length = std::min(call.count, call.period);
+  const size_t length = std::min(PortionOf(call, call.root, ranks).input_count, call.period);
   CallData data;
-  data.result.resize(length * format.bytes);
-  data.inputs.assign(ranks, data.result);
+  data.inputs = Draw(call, seed, length, ranks);
   for (int rank = 0; rank < ranks; rank++) {
-    data.scalars.push_back(Ordinary(format, Mix(Mix(seed, length), rank)));
+    data.scalars.push_back(Ordinary(call.format(), Mix(Mix(seed, length), rank)));
   }
-  std::vector<uint64_t> column(ranks);
-  for (size_t index = 0; index < length; index++) {
-    const uint64_t position = Mix(seed, index);
-    for (int rank = 0; rank < ranks; rank++) {
-      column[rank] = Element(call, format, position, rank);
-      format.Store(data.inputs[rank].data(), index, column[rank]);
-    }
-    format.Store(data.result.data(), index, Reduce(format, call.op, column, data.scalars));
-  }
+  if (call.operation == Operation::kAllReduceWithBias)
+    data.biases = Draw(call, ~seed, length, ranks);
+  if (call.reduces()) data.result = ReduceAll(call, data);
   return data;
+}
+
+Bytes ReduceAll(const Call &call, const CallData &data) {
+  return ReduceRows(call.format(), call.op, data.inputs, data.scalars);
+}
+
+Bytes SourceOf(const Call &call, const CallData &data, const Delivery &delivery, int rank) {
+  if (delivery.source != Delivery::kReduced) return data.inputs[delivery.source];
+  if (data.biases.empty()) return data.result;
+  return ReduceRows(call.format(), Op::kSum, {data.result, data.biases[rank]}, {});
 }

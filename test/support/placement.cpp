@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "support/invoke.h"
 #include "support/options.h"
 
 namespace {
@@ -25,6 +26,9 @@ const char *Placement::ReasonToSkip(const Machine &machine) const {
   if (green() && !machine.green_contexts) return "needs green contexts";
   if ((needs == Needs::kGpu || streams != Streams::kPlain) && !machine.gpu) return "needs a GPU";
   if (needs == Needs::kCpu && machine.gpu) return "is for the CPU back end";
+  if (needs == Needs::kCuda && !machine.cuda) return "needs an NVIDIA GPU";
+  if (needs == Needs::kMps && !machine.mps) return "needs MPS";
+  if (needs == Needs::kRccl && !IsLinkedWithRccl()) return "is for rccl_api_test";
   if (needs == Needs::kFullRun && Options::Get().brief) return "is too large for a brief run";
   return nullptr;
 }

@@ -15,13 +15,14 @@ enum class Streams : uint8_t {
   kGreenStreams    // streams of green contexts, with the primary context current
 };
 
-enum class Needs : uint8_t { kNothing, kGpu, kCpu, kFullRun };
+enum class Needs : uint8_t { kNothing, kGpu, kCpu, kFullRun, kCuda, kMps, kRccl };
 
 // What a job may depend on. Only a worker may ask the GPU's runtime.
 struct Machine {
   bool gpu;
   bool green_contexts;
   bool mps;
+  bool cuda;
 };
 
 struct Placement {

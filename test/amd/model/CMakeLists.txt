@@ -67,6 +67,13 @@ string(JOIN : across_packages Suspend.* Stage.* OneRank.*
 partccl_add_model_test(api_packages "API_TEST_BRIEF=1;API_TEST_DEVICE_STRIDE=9"
   api_test --gtest_brief=1 --gtest_filter=${across_packages})
 
+# Random programs, with RCCL's own operations: on one partition, in one package, and across packages.
+foreach(stride 0 1 9)
+  partccl_add_model_test(programs_stride=${stride}
+    "API_TEST_BRIEF=1;GPU_MAX_HW_QUEUES=16;API_TEST_DEVICE_STRIDE=${stride};API_TEST_SEED=${stride}0"
+    rccl_api_test --gtest_brief=1 --gtest_filter=RandomPrograms.*:Messages.AGroup*-*Grouped8)
+endforeach()
+
 if(TARGET all_reduce_perf)
   partccl_add_model_test(perf KFD_STAND_IN_MODE=QPX
     all_reduce_perf -g 8 -b 8 -e 16M -f 128 -n 1 -w 1)
