@@ -1,5 +1,5 @@
 // Bad arguments and misuse get an error and a reason, and harm nothing.
-#include "rccl/rccl.h"
+#include "rccl/extras.h"
 #include "support/job_test.h"
 
 #pragma weak ncclAlltoAllv

@@ -1,6 +1,6 @@
 #include "support/invoke.h"
 
-#include "rccl/rccl.h"
+#include "rccl/extras.h"
 #include "support/checks.h"
 
 // The same objects are linked with each library.
