@@ -34,6 +34,8 @@ class Family {
   // The job's ranks of each communicator, in its order.
   const std::vector<std::vector<int>> &teams() const { return teams_; }
   const std::string &name() const { return name_; }
+  // Copy engines need both ends of a message grouped alike.
+  bool uses_engines() const { return uses_engines_; }
 
  private:
   Settings RandomSettings();
@@ -41,6 +43,7 @@ class Family {
   Driver &driver_;
   Family *parent_ = nullptr;
   std::string name_;
+  bool uses_engines_ = false;
   std::vector<std::vector<int>> teams_;
   std::vector<int> colors_;  // by the job's rank, as is the next
   std::vector<int> keys_;
@@ -56,7 +59,12 @@ Family::Family(Driver &driver) : driver_(driver), teams_(1, std::vector<int>(dri
   if (path.algorithm == nullptr && OneIn(driver, 3)) {
     path.protocol = kProtocols.at(Below(driver, kProtocols.size()));
   }
-  const Settings settings = RandomSettings();
+  uses_engines_ = path.algorithm != nullptr && path.algorithm == std::string(kEngines.algorithm);
+  Settings settings = RandomSettings();
+  if (OneIn(driver, 5)) {
+    settings.emplace_back("NCCL_CTA_POLICY", "2");
+    uses_engines_ = true;
+  }
   name_ = path.name;
   if (path.protocol != nullptr) name_ += std::string(" NCCL_PROTO=") + path.protocol;
   for (const auto &[variable, value] : settings) name_ += " " + variable + "=" + value.value_or("");
@@ -67,7 +75,6 @@ Family::Family(Driver &driver) : driver_(driver), teams_(1, std::vector<int>(dri
 Settings Family::RandomSettings() {
   Settings settings;
   if (OneIn(driver_, 4)) settings = Hold(static_cast<int>(Below(driver_, driver_.size())), 20);
-  if (OneIn(driver_, 4)) settings.emplace_back("NCCL_CTA_POLICY", "2");
   if (OneIn(driver_, 6))
     settings.emplace_back("NCCL_MAX_CTAS", std::to_string(1 + Below(driver_, 8)));
   if (OneIn(driver_, 3)) {
@@ -82,6 +89,7 @@ Family::Family(Driver &driver, Family &parent)
     : driver_(driver),
       parent_(&parent),
       name_("split of " + parent.name()),
+      uses_engines_(parent.uses_engines()),
       colors_(driver.size(), NCCL_SPLIT_NOCOLOR),
       keys_(driver.size()) {
   for (const std::vector<int> &team : parent.teams()) {
@@ -233,8 +241,10 @@ std::vector<size_t> Program::OrderOf(const Passage &passage, bool in_one_group) 
 void Program::Issue(const Passage &passage, Batch &batch) {
   for (size_t call = passage.first; call < passage.end; call++) family_of_[call]->comm();
   const bool is_free = passage.style >= Style::kCollectives;
-  const bool in_one_group =
-      passage.style == Style::kOneGroup || (is_free && OwnNoise(passage, UINT64_MAX) % 2 == 0);
+  const bool must_group =
+      passage.style == Style::kOneGroup ||
+      (passage.style == Style::kMessages && family_of_[passage.first]->uses_engines());
+  const bool in_one_group = must_group || (is_free && OwnNoise(passage, UINT64_MAX) % 2 == 0);
   std::optional<Group> outer;
   std::optional<Group> inner;
   if (in_one_group) outer.emplace();
