@@ -260,11 +260,11 @@ TEST(Plan, GridsAndStepsAreWhatTheKernelsCanRun) {
   });
 }
 
-// A meeting's number has 24 bits for the step.
-TEST(Plan, StagedStepsAreCountable) {
+// A call has 2^24 numbers for its meetings, which are counted from 1.
+TEST(Plan, MeetingsAreCountable) {
   ForManyCalls([](const shape &ranks, const scratch &, const schedule &planned) {
     if (ranks.rank_count == 1 || planned.plan.algorithm != ALGORITHM_STAGED) return;
-    EXPECT_LT(planned.plan.steps, 1 << 24);
+    EXPECT_LE(planned.plan.rounds + HAS_OWNERS(planned.plan), 1U << 24U);
   });
 }
 
