@@ -1,4 +1,7 @@
-// All-reduces by copy engines, and the GIN settings at init.
+// All-reduces and moves by copy engines, and the GIN settings at init.
+#include <dlfcn.h>
+
+#include "support/graphs.h"
 #include "support/job_test.h"
 
 namespace {
@@ -69,6 +72,192 @@ JOB_TEST(Engines, TheZeroCtaPolicyChoosesThem, Grouped(2)) {
   });
   RunCalls(driver, comm, Sums({100}));
   ExpectLogged(driver, "blocks: engines");
+}
+
+Settings WithoutComputeUnits() {
+  return {{"NCCL_CTA_POLICY", "2"}};
+}
+
+// More bytes than an inbox holds.
+size_t SeveralPieces(const Driver &driver) {
+  return driver.on_gpu() ? 17000003 : 2200003;
+}
+
+Calls EveryMove(const Driver &driver, size_t bytes) {
+  Calls calls = {MessageOf(driver.last_rank(), 0, bytes), MessageOf(0, 0, bytes)};
+  for (const Operation operation :
+       {Operation::kBroadcast, Operation::kAllGather, Operation::kAlltoAll, Operation::kGather,
+        Operation::kScatter}) {
+    calls.push_back(CallOf(operation, bytes, driver.last_rank(), ncclUint8));
+  }
+  return calls;
+}
+
+// Reductions keep their data where the inboxes are.
+Calls BetweenReductions(const Calls &moves) {
+  Calls calls;
+  for (const Call &move : moves) calls.insert(calls.end(), {Call{70001}, move});
+  return calls;
+}
+
+JOB_TEST(Copies, EveryMoveBetweenReductions, Threads(2), Grouped(3), Processes(3), MixedGrouped(),
+         Grouped(2, Streams::kShared), Processes(2, Streams::kNull),
+         Threads(4, Streams::kGreenContexts)) {
+  const Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  for (const size_t bytes : {size_t{0}, size_t{1001}}) {
+    RunCalls(driver, comm, BetweenReductions(EveryMove(driver, bytes)));
+  }
+}
+
+JOB_TEST(Copies, MovesOfSeveralPieces, Processes(2)) {
+  const Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  const size_t bytes = SeveralPieces(driver);
+  RunCalls(driver, comm,
+           BetweenReductions({CallOf(Operation::kAlltoAll, bytes, 0, ncclUint8),
+                              CallOf(Operation::kBroadcast, bytes, 1, ncclUint8)}));
+}
+
+JOB_TEST(Copies, AnyMessagesInAGroup, Threads(3), Grouped(3), Processes(3), MixedGrouped()) {
+  const Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Calls calls = {MessageOf(0, 2, SeveralPieces(driver)), MessageOf(0, 2, 0)};
+  const auto any_rank = [&] { return static_cast<int>(driver.Random() % driver.size()); };
+  for (int i = 0; i < 40; i++) {
+    const int sender = any_rank();
+    const int receiver = any_rank();
+    calls.push_back(MessageOf(sender, receiver, driver.Random() % 3000));
+  }
+  Batch batch(driver, calls);
+  {
+    const Group group;
+    batch.IssueAll(comm);
+  }
+  batch.Check();
+}
+
+// The group's first receive is not that of its send.
+JOB_TEST(Copies, AReceiveMayComeInALaterCallOfTheThread, Only(Needs::kGpu, Grouped(2))) {
+  const Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {MessageOf(0, 1, 100), MessageOf(0, 1, 200)});
+  MUST(batch.IssueFor(driver.ranks()[0], comm, 0));
+  {
+    const Group group;
+    MUST(batch.IssueFor(driver.ranks()[1], comm, 0));
+    batch.Issue(comm, 1);
+  }
+  batch.Check();
+}
+
+// Of the graph that a CUDA stream is being captured into.
+int CountKernelNodes(client_stream stream) {
+  void *cuda = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  const auto call = [&](const char *name, auto... arguments) {
+    auto *function = reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(cuda, name));
+    MUST_SYSTEM(function != nullptr && function(arguments...) == 0);
+  };
+  int status = 0;
+  void *graph = nullptr;
+  size_t count = 0;
+  call("cuStreamGetCaptureInfo_v3", stream, &status, nullptr, &graph, nullptr, nullptr, nullptr);
+  call("cuGraphGetNodes", graph, nullptr, &count);
+  std::vector<void *> nodes(count);
+  call("cuGraphGetNodes", graph, nodes.data(), &count);
+  int kernels = 0;
+  for (void *node : nodes) {
+    constexpr int kKernelNode = 0;
+    int type = kKernelNode;
+    call("cuGraphNodeGetType", node, &type);
+    kernels += type == kKernelNode ? 1 : 0;
+  }
+  dlclose(cuda);
+  return kernels;
+}
+
+void ExpectKernelNodes(Driver &driver, bool expected) {
+  if (Client().kind != CLIENT_CUDA) return;
+  driver.ForEachRank(
+      [&](const Rank &rank) { EXPECT_EQ(CountKernelNodes(rank.streams[0]) > 0, expected); });
+}
+
+JOB_TEST(Copies, GraphsReplayAndHaveNoKernelsOnCuda, Only(Needs::kGpu, Threads(2)),
+         Only(Needs::kGpu, Processes(2)), Only(Needs::kGpu, Grouped(2)),
+         Grouped(3, Streams::kShared)) {
+  const Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Calls calls = EveryMove(driver, 1001);
+  calls.push_back(MessageOf(0, 1, SeveralPieces(driver)));
+  calls.push_back({70001});
+  Batch batch(driver, calls);
+  Graphs graphs(driver, [&] {
+    for (size_t call = 0; call < batch.size(); call++) {
+      batch.Issue(comm, call);
+      ExpectKernelNodes(driver, batch[call].reduces());
+    }
+  });
+  for (int late_rank = 0; late_rank < 3; late_rank++) graphs.Launch(0, late_rank);
+  batch.Check();
+  RunCalls(driver, comm, EveryMove(driver, 77));
+}
+
+void ExpectSizesToDiffer(Driver &driver, size_t sent, size_t awaited) {
+  driver.AllowWarnings();
+  Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {MessageOf(0, 1, sent), MessageOf(0, 1, awaited)});
+  const ncclResult_t result =
+      driver.Together([&](const Rank &rank) { return batch.IssueFor(rank, comm, rank.number); });
+  EXPECT_ERROR(comm.AwaitError(result), ncclInvalidUsage, std::to_string(sent),
+               std::to_string(awaited));
+  batch.Disregard(0);
+  batch.Disregard(1);
+  batch.Check();
+  comm.End(ncclCommAbort);
+}
+
+JOB_TEST(Copies, SizesThatDifferAreShown, Grouped(2), Processes(2)) {
+  ExpectSizesToDiffer(driver, 1234, 1235);
+  ExpectSizesToDiffer(driver, SeveralPieces(driver), SeveralPieces(driver) - 1);
+}
+
+// Rank 2 sends to rank 0 and goes. Ranks 0 and 1 go on, until one of them needs it.
+void LoseRankTwo(Driver &driver, const Call &hopeless, const std::function<void(Comm &)> &go) {
+  driver.AllowWarnings();
+  Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {MessageOf(2, 0, 100), MessageOf(0, 1, 100), hopeless});
+  batch.Issue(comm, 0);
+  EXPECT_TRUE(driver.Drain());
+  if (driver.drives(2)) go(comm);
+  driver.Barrier();
+  // Longer than the library takes to look at the waits.
+  if (driver.drives(1)) SleepMicroseconds(300000);
+  if (!driver.drives(2)) {
+    batch.Issue(comm, 1);
+    EXPECT_TRUE(driver.Drain());
+    EXPECT_EQ(comm.AsyncError(), ncclSuccess);
+  }
+  driver.Barrier();
+  if (driver.drives(0))
+    EXPECT_ERROR(comm.AwaitError(batch.TryIssue(comm, 2)), ncclRemoteError, "rank 2");
+  batch.Disregard(2);
+  batch.Check();
+}
+
+JOB_TEST(Copies, ARankThatLeftFailsOnlyItsOwnMessages, Threads(3)) {
+  LoseRankTwo(driver, MessageOf(0, 2, 100), [](Comm &comm) { comm.End(ncclCommDestroy); });
+}
+
+JOB_TEST(Copies, ADeadRankFailsOnlyItsOwnMessages, Processes(3)) {
+  LoseRankTwo(driver, MessageOf(2, 0, SeveralPieces(driver)), [&](Comm &) { driver.Die(); });
+}
+
+JOB_TEST(Copies, AbortEndsTheWaitsInAStream, Only(Needs::kGpu, Processes(2))) {
+  driver.AllowWarnings();
+  Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {MessageOf(1, 0, SeveralPieces(driver)), MessageOf(0, 1, 100)});
+  if (driver.drives(0)) {
+    batch.IssueAll(comm);
+    comm.End(ncclCommAbort);
+  }
+  batch.Disregard(0);
+  batch.Disregard(1);
+  batch.Check();
 }
 
 JOB_TEST(Gin, GreenContextsCountAsPartitions, Grouped(2, Streams::kGreenContexts)) {
