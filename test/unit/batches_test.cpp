@@ -12,6 +12,10 @@ namespace {
 
 using Calls = std::vector<grouped_call>;
 
+int Launch(Calls &calls) {
+  return batch_calls(calls.data(), static_cast<int>(calls.size()));
+}
+
 grouped_call Call(int crew, int rank, int stream) {
   grouped_call call{};
   call.crew = crew;
@@ -38,7 +42,7 @@ TEST(Batches, HoldOneCallEachAndKeepEveryRanksOrder) {
   for (unsigned seed = 0; seed < 500; seed++) {
     std::mt19937 random(seed);
     Calls calls = Interleave(random, 1 + static_cast<int>(seed % GROUP_RANKS));
-    ASSERT_EQ(batch_calls(calls.data(), calls.size()), calls.size() / GROUP_RANKS) << seed;
+    ASSERT_EQ(Launch(calls), calls.size() / GROUP_RANKS) << seed;
     for (auto later = calls.begin(); later != calls.end(); later++) {
       ASSERT_EQ(later->times_launched, 1) << seed;
       for (auto earlier = calls.begin(); earlier != later; earlier++) {
@@ -52,7 +56,7 @@ TEST(Batches, HoldOneCallEachAndKeepEveryRanksOrder) {
 
 TEST(Batches, WaitForWhatPrecedesAnyMemberInItsStream) {
   Calls calls = {Call(0, 0, 0), Call(1, 1, 1), Call(0, 1, 1)};
-  ASSERT_EQ(batch_calls(calls.data(), calls.size()), 2);
+  ASSERT_EQ(Launch(calls), 2);
   EXPECT_EQ(calls[1].batch, 0);
   EXPECT_EQ(calls[0].batch, 1);
 }
@@ -94,7 +98,7 @@ TEST(Fusion, KeepsOrderAndDependentCallsApart) {
   for (unsigned seed = 0; seed < 300; seed++) {
     std::mt19937 random(seed);
     Calls calls = MostlyBriefCalls(random);
-    batch_calls(calls.data(), calls.size());
+    Launch(calls);
     for (auto later = calls.begin(); later != calls.end(); later++) {
       ASSERT_EQ(later->times_launched, 1) << seed;
       for (auto earlier = calls.begin(); earlier != later; earlier++) {
@@ -120,13 +124,13 @@ Calls IndependentCalls(int ranks) {
 
 TEST(Fusion, Takes4LaunchesFor100IndependentCalls) {
   Calls calls = IndependentCalls(1);
-  EXPECT_EQ(batch_calls(calls.data(), calls.size()), 4);
+  EXPECT_EQ(Launch(calls), 4);
 }
 
 TEST(Fusion, FitsALaunchsArguments) {
   for (int ranks = 1; ranks <= GROUP_RANKS; ranks++) {
     Calls calls = IndependentCalls(ranks);
-    std::vector<int> sizes(batch_calls(calls.data(), calls.size()));
+    std::vector<int> sizes(Launch(calls));
     for (const grouped_call &call : calls) sizes[call.batch]++;
     for (const int size : sizes) {
       EXPECT_LE(size, MAX_FUSED_PER_LAUNCH);

@@ -54,13 +54,14 @@ std::vector<std::vector<exchange>> CutIntoWaves(const Group &group, int room,
     for (; rank < end; rank++) {
       const size_t before = routed.size();
       routed.resize(before + group[rank].size());
-      routed.resize(before + lanes_route(group[rank].data(), group[rank].size(), rank, ranks,
-                                         routed.data() + before));
+      routed.resize(before + lanes_route(group[rank].data(), static_cast<int>(group[rank].size()),
+                                         rank, ranks, routed.data() + before));
     }
-    lanes_order(routed.data(), routed.size());
+    const int count = static_cast<int>(routed.size());
+    lanes_order(routed.data(), count);
     std::vector<exchange> &waves = streams.emplace_back();
-    for (size_t done = 0; done < routed.size();) {
-      const int size = lanes_wave_size(&routed[done], routed.size() - done);
+    for (int done = 0; done < count;) {
+      const int size = lanes_wave_size(&routed[done], count - done);
       EXPECT_TRUE(size > 0 && size <= MAX_MESSAGES_PER_LAUNCH);
       if (size == 0) break;
       waves.emplace_back().most_ring_bytes = kMostRingBytes;
