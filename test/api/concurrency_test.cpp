@@ -130,6 +130,7 @@ JOB_TEST(Scale, ExactInBoundedMemory, Grouped(63), Grouped(64, Streams::kShared)
   Calls calls = Sums({1, 64, 4099, driver.Effort(600011, 300007, 40009)});
   calls.push_back({1000, ncclBfloat16, Op::kAvg});
   for (const Operation operation : EveryOperation()) {
+    if (operation == Operation::kAlltoAllv) continue;  // at most 60 ranks of a process can
     for (const size_t count : {3, 1031})
       calls.push_back(CallOf(operation, count, driver.last_rank()));
   }
