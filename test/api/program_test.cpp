@@ -294,6 +294,9 @@ void Program::Run() {
 JOB_TEST(RandomPrograms, MatchTheOracle, Threads(2), Threads(4), Grouped(3), Grouped(8),
          Processes(3), Only(Needs::kMps, Processes(8)), MixedThreads(), MixedGrouped(),
          Grouped(5, Streams::kShared), Threads(3, Streams::kGreenContexts)) {
+  // One AMD partition may have too few SDMA queues for all communicators, and the library says so.
+  const Rank &last = driver.ranks().back();
+  if (Client().kind == CLIENT_HIP && last.number > 0 && last.device == 0) driver.AllowWarnings();
   const Options &options = Options::Get();
   const size_t programs = options.programs != 0 ? options.programs : driver.Effort(4, 6, 2);
   for (size_t program = 0; program < programs; program++) {

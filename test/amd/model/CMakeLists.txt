@@ -68,10 +68,10 @@ partccl_add_model_test(api_packages "API_TEST_BRIEF=1;API_TEST_DEVICE_STRIDE=9"
   api_test --gtest_brief=1 --gtest_filter=${across_packages})
 
 # Random programs, with RCCL's own operations: on one partition, in one package, and across packages.
-foreach(stride 0 1 9)
+foreach(stride 0 1 7)
   partccl_add_model_test(programs_stride=${stride}
-    "API_TEST_BRIEF=1;GPU_MAX_HW_QUEUES=16;API_TEST_DEVICE_STRIDE=${stride};API_TEST_SEED=${stride}0"
-    rccl_api_test --gtest_brief=1 --gtest_filter=RandomPrograms.*:Messages.AGroup*-*Grouped8)
+    "API_TEST_BRIEF=1;API_TEST_PROGRAMS=4;GPU_MAX_HW_QUEUES=16;API_TEST_DEVICE_STRIDE=${stride};API_TEST_SEED=${stride}0"
+    rccl_api_test --gtest_brief=1 --gtest_filter=RandomPrograms.*:Messages.*:Fusion.*)
 endforeach()
 
 if(TARGET all_reduce_perf)
