@@ -26,7 +26,7 @@ static bool is_same_collective(const struct task *other, const struct task *task
 // A small send ends without its receive.
 bool counterpart_is_missing(const struct task *task, const struct seat *sibling) {
   if (!task->messages)
-    return sibling->launched <= task->number && !is_same_collective(sibling->waiting, task);
+    return sibling->launched[0] <= task->number && !is_same_collective(sibling->waiting, task);
   for (const struct message *message = task->messages;
        message < task->messages + task->message_count; message++) {
     if (message->peer != sibling->rank || (message->sends && is_small(task, message))) continue;
@@ -37,7 +37,7 @@ bool counterpart_is_missing(const struct task *task, const struct seat *sibling)
 }
 
 bool counterpart_is_ahead(const struct task *task, const struct seat *sibling) {
-  if (!task->messages) return sibling->next_number > task->number;
+  if (!task->messages) return sibling->launched[task->queue.capture != 0] > task->number;
   bool seen[2] = {false, false};
   for (const struct message *message = task->messages;
        task->queue.capture == 0 && message < task->messages + task->message_count; message++) {
@@ -79,7 +79,5 @@ void counterparts_note_launch(const struct task *task) {
   const bool is_direct = task->queue.capture == 0;
   for (int i = 0; is_direct && i < task->message_count; i++)
     seat->messages_launched[task->messages[i].sends][task->messages[i].peer]++;
-  if (task->messages) return;
-  seat->next_number = task->number + task->length;
-  if (is_direct) seat->launched = seat->next_number;
+  if (!task->messages) seat->launched[!is_direct] = task->number + task->length;
 }

@@ -36,9 +36,8 @@ struct seat {
   // What siblings know of it, under the crew's mutex.
   pthread_t driver;
   struct queue last_queue;  // before any call, only the units of the partition current at init
-  uint64_t next_number;     // after that of its last collective
   bool has_called;
-  uint64_t launched;                         // direct collectives
+  uint64_t launched[2];                      // collectives: directly, and captured
   uint32_t messages_launched[2][MAX_RANKS];  // directly, by whether it sent them and by peer
   struct task *waiting;
 };
