@@ -1,7 +1,4 @@
 // What is particular to Send and Recv: their order, their groups, and ranks that stand aside.
-#include <algorithm>
-#include <numeric>
-
 #include "support/job_test.h"
 
 namespace {
@@ -11,14 +8,6 @@ constexpr size_t kTiny = 3;
 // More than scratch holds, so that its Send cannot end before its Recv has begun.
 size_t Huge(const Driver &driver) {
   return driver.on_gpu() && Client().kind == CLIENT_CUDA ? 20000003 : 3000017;
-}
-
-using Indices = std::vector<size_t>;
-
-Indices Range(size_t first, size_t end) {
-  Indices indices(end - first);
-  std::iota(indices.begin(), indices.end(), first);
-  return indices;
 }
 
 void IssueAsGroup(const Comm &comm, Batch &batch, const Indices &calls) {
@@ -46,9 +35,8 @@ JOB_TEST(Messages, AllPairsInOneGroup, Threads(1), Threads(2), Grouped(3), Group
       call.spelling = pair % 2 == 0 ? Spelling::kPlain : Spelling::kOther;
     }
     Batch batch(driver, calls, memory);
-    Indices order = Range(0, calls.size());
-    std::stable_partition(order.begin(), order.end(), [&](size_t call) {
-      return calls[call].receiver % 2 == 0 && driver.drives(calls[call].receiver);
+    const Indices order = IndicesBy(0, calls.size(), [&](size_t call) {
+      return calls[call].receiver % 2 == 0 && driver.drives(calls[call].receiver) ? 0 : 1;
     });
     IssueAsGroup(comm, batch, order);
     batch.Check();
@@ -58,7 +46,8 @@ JOB_TEST(Messages, AllPairsInOneGroup, Threads(1), Threads(2), Grouped(3), Group
 JOB_TEST(Messages, ToOnePeerKeepTheirOrderWhicheverSideGroups, Threads(2), Processes(2)) {
   const Comm comm(driver);
   const size_t huge = Huge(driver);
-  const Indices sizes = {kTiny, huge, 0, kTiny, kTiny, 70001, 0, 0, huge / 2, 4099, kTiny};
+  const std::vector<size_t> sizes = {kTiny, huge, 0,        kTiny, kTiny, 70001,
+                                     0,     0,    huge / 2, 4099,  kTiny};
   Calls calls;
   for (const size_t bytes : sizes) calls.push_back(MessageOf(0, 1, bytes));
   for (const size_t bytes : {kTiny, huge / 4}) {
@@ -69,7 +58,7 @@ JOB_TEST(Messages, ToOnePeerKeepTheirOrderWhicheverSideGroups, Threads(2), Proce
       SCOPED_TRACE("grouping ranks " + std::to_string(grouping_ranks));
       Batch batch(driver, calls, memory);
       const bool groups = (grouping_ranks & (driver.drives(0) ? 1U : 2U)) != 0;
-      (groups ? IssueAsGroup : IssueOneByOne)(comm, batch, Range(0, calls.size()));
+      (groups ? IssueAsGroup : IssueOneByOne)(comm, batch, IndicesFrom(0, calls.size()));
       batch.Check();
     }
   }
@@ -80,11 +69,11 @@ void RunAgainstTheGroupsOrder(Driver &driver, const Comm &comm, const Calls &cal
   for (const Memory memory : {Memory::kPlain, Memory::kNccl}) {
     Batch batch(driver, calls, memory);
     if (driver.drives(0)) {
-      Indices order = Range(2, calls.size());
+      Indices order = IndicesFrom(2, calls.size());
       order.insert(order.end(), {1, 0});
       IssueAsGroup(comm, batch, order);
     } else {
-      IssueOneByOne(comm, batch, Range(0, calls.size()));
+      IssueOneByOne(comm, batch, IndicesFrom(0, calls.size()));
     }
     batch.Check();
   }
@@ -112,13 +101,7 @@ JOB_TEST(Messages, HundredsInAGroup, Threads(3), Grouped(8), Processes(2), Mixed
     call.period = 31;
   }
   Batch batch(driver, calls);
-  // Each driver takes the pairs in an order of its own.
-  Indices order = Range(0, calls.size());
-  const auto key = [&](size_t call) {
-    return Mix(Mix(calls[call].root, calls[call].receiver), driver.ranks()[0].number);
-  };
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return key(a) < key(b); });
-  IssueAsGroup(comm, batch, order);
+  IssueAsGroup(comm, batch, ShufflePairs(calls, 0, calls.size(), driver.ranks()[0].number));
   batch.Check();
 }
 
@@ -134,7 +117,7 @@ JOB_TEST(Messages, NeedNoOtherRank, Threads(3), Processes(3), MixedThreads()) {
   for (const bool others_wait_in_a_collective : {false, true}) {
     Batch batch(driver, calls);
     if (driver.drives(1) || driver.drives(2)) {
-      IssueOneByOne(comm, batch, Range(0, calls.size() - 1));
+      IssueOneByOne(comm, batch, IndicesFrom(0, calls.size() - 1));
       EXPECT_TRUE(driver.Drain());
     }
     if (!others_wait_in_a_collective) driver.Barrier();
@@ -150,7 +133,7 @@ JOB_TEST(Messages, PassAfterAnotherRankHasLeft, Threads(3), Processes(3)) {
     Comm comm(driver);
     if (driver.drives(leaver)) comm.End(ncclCommDestroy);
     driver.Barrier();
-    if (!driver.drives(leaver)) IssueOneByOne(comm, batch, Range(0, batch.size()));
+    if (!driver.drives(leaver)) IssueOneByOne(comm, batch, IndicesFrom(0, batch.size()));
     batch.Check();
     EXPECT_EQ(comm.AsyncError(), ncclSuccess);
   }

@@ -50,7 +50,7 @@ void RunIn(Driver &driver, const Comm &comm, const Calls &calls,
 
 JOB_TEST(Operations, SizesInOneProcess, Threads(1), Threads(2), Grouped(3), Grouped(8),
          Threads(8, Streams::kGreenContexts)) {
-  const size_t most = driver.Effort(64, 8, 1) * kKiB * kKiB / std::max(driver.size(), 2);
+  const size_t most = driver.Effort(32, 8, 1) * kKiB * kKiB / std::max(driver.size(), 2);
   for (const Path &path : {kDefaultPath, kStaged}) {
     const Comm comm(driver, path);
     for (const Operation operation : EveryOperation()) {

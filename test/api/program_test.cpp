@@ -3,8 +3,8 @@
 // All ranks make a program's calls in one order, which keeps it from deadlock however they group
 // them. Only where a group has several communicators, or messages beside collectives, do all ranks
 // group alike, as NCCL does not say in which order it runs those.
-#include <algorithm>
 #include <deque>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <optional>
@@ -93,17 +93,18 @@ Family::Family(Driver &driver, Family &parent)
       colors_(driver.size(), NCCL_SPLIT_NOCOLOR),
       keys_(driver.size()) {
   for (const std::vector<int> &team : parent.teams()) {
-    std::vector<std::vector<int>> parts(1 + Below(driver, (team.size() + 1) / 2));
+    const size_t colors = 1 + Below(driver, (team.size() + 1) / 2);
     for (const int rank : team) {
       if (rank != team.front() && OneIn(driver, 8)) continue;
-      colors_[rank] = static_cast<int>(Below(driver, parts.size()));
+      colors_[rank] = static_cast<int>(Below(driver, colors));
       keys_[rank] = static_cast<int>(Below(driver, 4)) - 1;
-      parts[colors_[rank]].push_back(rank);
     }
-    for (std::vector<int> &part : parts) {
-      std::stable_sort(part.begin(), part.end(), [&](int a, int b) { return keys_[a] < keys_[b]; });
-      if (!part.empty()) teams_.push_back(part);
+    std::map<int, std::vector<int>> parts;
+    for (const size_t i : IndicesBy(0, team.size(), [&](size_t j) { return keys_[team[j]] + 1; })) {
+      parts[colors_[team[i]]].push_back(team[i]);
     }
+    parts.erase(NCCL_SPLIT_NOCOLOR);
+    for (const auto &[color, part] : parts) teams_.push_back(part);
   }
 }
 
@@ -149,7 +150,6 @@ class Program {
   Call DrawCall(Style style, const std::vector<int> &team);
   std::function<Memory(int rank)> DrawMemory();
   uint64_t OwnNoise(const Passage &passage, uint64_t value) const;
-  std::vector<size_t> OrderOf(const Passage &passage, bool in_one_group) const;
   void Issue(const Passage &passage, Batch &batch);
 
   Driver &driver_;
@@ -227,17 +227,6 @@ uint64_t Program::OwnNoise(const Passage &passage, uint64_t value) const {
   return Mix(Mix(passage.noise, driver_.ranks()[0].number), value);
 }
 
-std::vector<size_t> Program::OrderOf(const Passage &passage, bool in_one_group) const {
-  std::vector<size_t> order(passage.end - passage.first);
-  std::iota(order.begin(), order.end(), passage.first);
-  if (passage.style != Style::kMessages || !in_one_group) return order;
-  const auto key = [&](size_t call) {
-    return OwnNoise(passage, Mix(calls_[call].root, calls_[call].receiver));
-  };
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return key(a) < key(b); });
-  return order;
-}
-
 void Program::Issue(const Passage &passage, Batch &batch) {
   for (size_t call = passage.first; call < passage.end; call++) family_of_[call]->comm();
   const bool is_free = passage.style >= Style::kCollectives;
@@ -248,7 +237,10 @@ void Program::Issue(const Passage &passage, Batch &batch) {
   std::optional<Group> outer;
   std::optional<Group> inner;
   if (in_one_group) outer.emplace();
-  for (const size_t call : OrderOf(passage, in_one_group)) {
+  const Indices order = passage.style == Style::kMessages && in_one_group
+                            ? ShufflePairs(calls_, passage.first, passage.end, OwnNoise(passage, 0))
+                            : IndicesFrom(passage.first, passage.end);
+  for (const size_t call : order) {
     const uint64_t noise = OwnNoise(passage, call);
     if (noise % 3 == 0) inner.reset();
     if (noise % 6 == 0 && passage.style != Style::kUngrouped) inner.emplace();

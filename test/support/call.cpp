@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <utility>
 
 namespace {
 
@@ -129,6 +131,25 @@ Call MessageOf(int sender, int receiver, size_t bytes) {
   Call call = CallOf(Operation::kMessage, bytes, sender, ncclUint8);
   call.receiver = receiver;
   return call;
+}
+
+Indices IndicesBy(size_t first, size_t end, const std::function<uint64_t(size_t index)> &key) {
+  Indices indices = IndicesFrom(first, end);
+  std::sort(indices.begin(), indices.end(),
+            [&](size_t a, size_t b) { return std::pair(key(a), a) < std::pair(key(b), b); });
+  return indices;
+}
+
+Indices IndicesFrom(size_t first, size_t end) {
+  Indices indices(end - first);
+  std::iota(indices.begin(), indices.end(), first);
+  return indices;
+}
+
+Indices ShufflePairs(const Calls &messages, size_t first, size_t end, uint64_t seed) {
+  return IndicesBy(first, end, [&](size_t index) {
+    return Mix(seed, Mix(messages[index].root, messages[index].receiver));
+  });
 }
 
 Portion PortionOf(const Call &call, int rank, int ranks) {

@@ -3,6 +3,7 @@
 #define PARTCCL_TEST_CALL_H
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -81,6 +82,14 @@ using Calls = std::vector<Call>;
 const char *NameOf(Operation operation);
 Call CallOf(Operation operation, size_t count, int root = 0, ncclDataType_t type = ncclFloat32);
 Call MessageOf(int sender, int receiver, size_t bytes);
+
+using Indices = std::vector<size_t>;
+
+// Those from `first` to before `end`. Indices with equal keys stay in order.
+Indices IndicesBy(size_t first, size_t end, const std::function<uint64_t(size_t index)> &key);
+Indices IndicesFrom(size_t first, size_t end);
+// An order of these messages in which each pair's keep theirs.
+Indices ShufflePairs(const Calls &messages, size_t first, size_t end, uint64_t seed);
 
 // A run of a rank's output, and where it comes from. Positions are in elements.
 struct Delivery {
