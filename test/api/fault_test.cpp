@@ -138,7 +138,8 @@ JOB_TEST(Abort, EndsAStuckCallAndPeersGetAnError, Threads(3), Processes(2)) {
 
 JOB_TEST(Abort, EndsTheRanksOwnSendOrRecv, Threads(2), Processes(2)) {
   driver.AllowWarnings();
-  for (const Call &message : {MessageOf(0, 1, kSmall), MessageOf(1, 0, 40 * kLarge)}) {
+  for (const Call &message :
+       {MessageOf(0, 1, kSmall), MessageOf(1, 0, (driver.on_gpu() ? 40 : 4) * kLarge)}) {
     Comm comm(driver);
     Batch batch(driver, {message});
     if (driver.drives(1)) AbortFromAnotherThread(driver, comm, batch);
@@ -167,7 +168,7 @@ void LoseLastRank(Driver &driver, const Call &call, const std::function<void(Com
 
 JOB_TEST(Departure, EndsTheCallsThatNeedTheRank, Threads(3), Processes(3)) {
   const int last = driver.last_rank();
-  for (const size_t count : {kSmall, kLarge}) {
+  for (const size_t count : {kSmall, driver.Effort(kLarge, kLarge, kLarge / 4)}) {
     for (const Call &call :
          {Call{count}, CallOf(Operation::kBroadcast, count, last), MessageOf(last, 0, count)}) {
       LoseLastRank(driver, call, [](Comm &comm) { comm.End(ncclCommDestroy); });

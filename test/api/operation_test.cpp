@@ -48,8 +48,8 @@ void RunIn(Driver &driver, const Comm &comm, const Calls &calls,
   batch.Check();
 }
 
-JOB_TEST(Operations, SizesInOneProcess, Threads(1), Threads(2), Grouped(3), Grouped(8),
-         Threads(8, Streams::kGreenContexts)) {
+JOB_TEST(Operations, SizesInOneProcess, Threads(1), Threads(2), Grouped(3),
+         Only(Needs::kFullRun, Grouped(8)), Threads(8, Streams::kGreenContexts)) {
   const size_t most = driver.Effort(32, 8, 1) * kKiB * kKiB / std::max(driver.size(), 2);
   for (const Path &path : {kDefaultPath, kStaged}) {
     const Comm comm(driver, path);
@@ -59,8 +59,8 @@ JOB_TEST(Operations, SizesInOneProcess, Threads(1), Threads(2), Grouped(3), Grou
   }
 }
 
-JOB_TEST(Operations, SizesWithNoneSomeOrAllBuffersReachable, Processes(2), Processes(3),
-         MixedGrouped()) {
+JOB_TEST(Operations, SizesWithNoneSomeOrAllBuffersReachable, Processes(2),
+         Only(Needs::kFullRun, Processes(3)), Only(Needs::kFullRun, MixedGrouped())) {
   const Comm comm(driver);
   const size_t most = driver.Effort(8, 2, 1) * kKiB * kKiB;
   for (const Operation operation : EveryOperation()) {
@@ -87,7 +87,8 @@ JOB_TEST(Operations, ManyRoundsThroughScratch, Only(Needs::kFullRun, Processes(2
   }
 }
 
-JOB_TEST(Operations, EveryPathAndVariant, Threads(2), Grouped(3), Grouped(8), Processes(3)) {
+JOB_TEST(Operations, EveryPathAndVariant, Threads(2), Grouped(3), Only(Needs::kFullRun, Grouped(8)),
+         Processes(3)) {
   Calls calls;
   for (const Operation operation : EveryOperation()) {
     for (const size_t count : {0, 1, 3, 1031, 20011}) {
@@ -112,7 +113,8 @@ JOB_TEST(Operations, FewElementsOfEachSize, Grouped(2), Grouped(7)) {
 }
 
 // The oracle has one rule for all of them, and the inputs are such that the order matters.
-JOB_TEST(Operations, ReductionsGiveTheBitsOfAllReduce, Threads(1), Grouped(3), Grouped(8)) {
+JOB_TEST(Operations, ReductionsGiveTheBitsOfAllReduce, Threads(1), Grouped(3),
+         Only(Needs::kFullRun, Grouped(8))) {
   Calls calls;
   for (const Operation operation : EveryOperation()) {
     if (operation == Operation::kAllReduce || !CallOf(operation, 0).reduces()) continue;
@@ -159,7 +161,8 @@ JOB_TEST(Operations, SourcesRunAheadOfASlowReaderAcrossTheWrap, Threads(3), Proc
     const bool root_reads = operation == Operation::kReduce || operation == Operation::kGather;
     Calls calls;
     for (size_t turn = 0; turn < driver.Effort(3, 3, 2) * kRun; turn++) {
-      const size_t count = turn % kRun == kRun - 1 ? 300007 : 5 << (turn / kRun * 5);
+      const size_t count =
+          turn % kRun == kRun - 1 ? driver.Effort(300007, 300007, 70001) : 5 << (turn / kRun * 5);
       Call &call = calls.emplace_back(CallOf(operation, count, root_reads ? kSlow : 0));
       call.receiver = kSlow;
     }

@@ -74,7 +74,7 @@ JOB_TEST(Ordering, LargeCallsThroughOneBuffer, Threads(2), Threads(4, Streams::k
     // The slow rank is the root and then is not.
     for (const Operation operation : EveryOperation()) {
       for (const int root : {0, 1}) {
-        Call call = CallOf(operation, count / 16, root);
+        Call call = CallOf(operation, count / driver.Effort(16, 16, 64), root);
         call.receiver = 1 - root;
         RunThroughOneBuffer(driver, comm, call, driver.Effort(4, 3, 2));
       }
