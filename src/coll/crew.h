@@ -5,6 +5,7 @@
 #include "coll/order.h"
 #include "coll/plan.h"
 #include "coll/receipts.h"
+#include "coll/tally.h"
 #include "transport/engines/engines.h"
 #include "transport/mapped.h"
 
@@ -37,9 +38,9 @@ struct seat {
   pthread_t driver;
   struct queue last_queue;  // before any call, only the units of the partition current at init
   bool has_called;
-  uint64_t launched[2];                      // collectives: directly, and captured
-  uint32_t messages_launched[2][MAX_RANKS];  // directly, by whether it sent them and by peer
+  uint64_t launched[2];  // collectives: directly, and captured
   struct task *waiting;
+  struct ledger ledgers[2];  // of direct messages, and of those in its latest capture
 };
 
 struct crew {
@@ -50,6 +51,7 @@ struct crew {
   struct crew *next_forming;
   ncclUniqueId id;
   bool has_several_ranks;
+  atomic_uint exchanges_launched;  // tells waiting threads when to look again
 
   struct shape shape;
   struct scratch scratch;

@@ -12,11 +12,17 @@ bool queues_can_share_launch(const struct queue *a, const struct queue *b) {
          memcmp(a->units.mask, b->units.mask, sizeof a->units.mask) == 0;
 }
 
+static bool can_share_launch(const struct task *a, const struct task *b) {
+  return queues_can_share_launch(&a->queue, &b->queue) &&
+         (!(a->keeps_to_its_stream || b->keeps_to_its_stream) ||
+          queues_are_one_stream(&a->queue, &b->queue));
+}
+
 // Moves the tasks that can join the first one's launch to the front, and counts them.
 static int gather(struct task **tasks, int count) {
   int size = 1;
   for (int i = 1; i < count && size < MAX_RANKS_PER_LAUNCH && !tasks[0]->by_copies; i++) {
-    if (!queues_can_share_launch(&tasks[0]->queue, &tasks[i]->queue)) continue;
+    if (!can_share_launch(tasks[0], tasks[i])) continue;
     struct task *joiner = tasks[i];
     tasks[i] = tasks[size];
     tasks[size++] = joiner;
@@ -27,7 +33,7 @@ static int gather(struct task **tasks, int count) {
 static ncclResult_t check_partitions_differ(const struct launches *all) {
   FOR_EACH_LAUNCH(launch, all) {
     for (const struct launch *earlier = all->begin; earlier < launch; earlier++) {
-      if (queues_can_share_launch(queue_of(earlier), queue_of(launch))) {
+      if (can_share_launch(earlier->tasks[0], launch->tasks[0])) {
         return FAIL(ncclInvalidUsage, "a process can have at most %d ranks on one partition",
                     MAX_RANKS_PER_LAUNCH);
       }

@@ -1,4 +1,5 @@
-// The launches that start a call for some of a crew's ranks. Those on one partition share one.
+// The launches that start a call for some of a crew's ranks. Those on one partition share one,
+// unless they must keep to their streams.
 // Streams share hardware queues, so each phase is queued for all launches before the next begins:
 // anything that waits for one kernel could otherwise hold up its peer.
 #ifndef PARTCCL_COLL_LAUNCH_H

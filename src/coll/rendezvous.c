@@ -68,27 +68,69 @@ static int count_neighbours(const struct seat *seat) {
   return neighbours;
 }
 
-static bool cannot_run_apart(const struct seat *sibling, const struct task *task, int neighbours) {
+static bool lacks_queues(const struct seat *seat) {
+  return count_neighbours(seat) > seat->device->hardware_queues;
+}
+
+static bool cannot_run_apart(const struct seat *sibling, const struct task *task) {
   if (sibling->device != task->queue.device) return false;
   const bool same_stream = sibling->has_called
                                ? queues_are_one_stream(&sibling->last_queue, &task->queue)
                                : !task->queue.stream;
-  return same_stream || neighbours > sibling->device->hardware_queues;
+  return same_stream || lacks_queues(sibling);
 }
 
-static bool should_wait(const struct task *task, int64_t waited) {
+static bool should_wait(const struct task *task, const struct seat *sibling, int64_t waited) {
+  if (!is_awaited(sibling, task) || !is_present(task->seat)) return false;
+  if (waited > RECHECK_MICROSECONDS && waits_elsewhere(sibling)) return false;
+  const int64_t patience =
+      task->seat->has_called ? PATIENCE_MICROSECONDS : FIRST_CALL_PATIENCE_MICROSECONDS;
+  return waited < patience || cannot_run_apart(sibling, task);
+}
+
+// The first sibling that the task, or one that it takes along, should wait for; or NULL.
+static const struct seat *find_awaited(struct task *task, int64_t waited) {
   const struct crew *crew = task->seat->crew;
-  if (!is_present(task->seat) || board_has_failed(&crew->transport.board)) return false;
-  const bool patient =
-      waited < (!task->seat->has_called ? FIRST_CALL_PATIENCE_MICROSECONDS : PATIENCE_MICROSECONDS);
-  const int neighbours = count_neighbours(task->seat);
+  if (!is_present(task->seat) || board_has_failed(&crew->transport.board)) return NULL;
+  struct task *party[MAX_RANKS];
+  party[0] = task;
+  // In a collective all wait for the same siblings.
+  const int count = task->messages ? counterparts_gather(task, party) : 1;
   for (int rank = 0; rank < crew->shape.rank_count; rank++) {
-    const struct seat *sibling = crew->seats[rank];
-    if (!is_awaited(sibling, task)) continue;
-    if (waited > RECHECK_MICROSECONDS && waits_elsewhere(sibling)) continue;
-    if (patient || cannot_run_apart(sibling, task, neighbours)) return true;
+    for (int i = 0; i < count; i++) {
+      if (should_wait(party[i], crew->seats[rank], waited)) return crew->seats[rank];
+    }
+  }
+  return NULL;
+}
+
+// Whether the awaited call cannot come before this thread has gone on to its next.
+static bool waits_for_itself(const struct task *own, const struct seat *awaited, int64_t waited) {
+  for (int hops = 0; own->messages && hops < own->seat->crew->shape.rank_count; hops++) {
+    if (!awaited || !awaited->waiting || !awaited->waiting->messages) break;
+    if (pthread_equal(awaited->driver, own->seat->driver)) return true;
+    awaited = find_awaited(awaited->waiting, waited);
   }
   return false;
+}
+
+static void warn_of_early_launch(const struct seat *seat) {
+  static atomic_bool warned;
+  if (!lacks_queues(seat) || atomic_exchange(&warned, true)) return;
+  WARN(
+      "rank %d's Send or Recv starts before a call that it depends on, and the streams of %d ranks "
+      "on its GPU share %d hardware queues. It hangs if that call is queued behind it. Set "
+      "CUDA_DEVICE_MAX_CONNECTIONS=32 (GPU_MAX_HW_QUEUES on AMD)",
+      seat->rank, count_neighbours(seat), seat->device->hardware_queues);
+}
+
+static bool is_due(struct task *own, int64_t waited) {
+  if (own->taken) return false;
+  const struct seat *awaited = find_awaited(own, waited);
+  if (!awaited) return true;
+  if (!waits_for_itself(own, awaited, waited)) return false;
+  warn_of_early_launch(own->seat);
+  return true;
 }
 
 static ncclResult_t check_not_behind_sibling(const struct task *task) {
@@ -107,10 +149,12 @@ static ncclResult_t check_not_behind_sibling(const struct task *task) {
   return ncclSuccess;
 }
 
-// Under the crew's mutex: notes the tasks as launched, and finds the room for their grids.
+// Under the crew's mutex: takes the tasks from their seats, and finds the room for their grids.
 static ncclResult_t take(struct task **tasks, int count) {
   ncclResult_t result = ncclSuccess;
   fusion_settle_length(tasks, count);
+  if (tasks[0]->messages && !tasks[0]->by_copies && count > 1)
+    counterparts_set_apart(tasks, count, lacks_queues(tasks[0]->seat));
   for (int i = 0; i < count && result == ncclSuccess; i++) {
     result = check_not_behind_sibling(tasks[i]);
   }
@@ -120,24 +164,35 @@ static ncclResult_t take(struct task **tasks, int count) {
     seat->waiting = NULL;
     seat->has_called = true;
     seat->last_queue = tasks[i]->queue;
-    counterparts_note_launch(tasks[i]);
+    if (!tasks[i]->messages) counterparts_note_launch(tasks[i]);
   }
   for (int i = 0; i < count && result == ncclSuccess; i++) result = grid_find_room(tasks[i]);
   return result;
 }
 
-// Peers would wait for a call that never starts, so the rank counts as gone.
+// Only once they are queued, or a sibling could put their other halves ahead of them.
+static void note_messages(struct crew *crew, struct task *const *tasks, int count) {
+  pthread_mutex_lock(&crew->mutex);
+  for (int i = 0; i < count; i++) counterparts_note_launch(tasks[i]);
+  pthread_mutex_unlock(&crew->mutex);
+}
+
+// Peers would wait for a call that never starts, so the rank counts as revoked.
 static ncclResult_t finish(struct task **tasks, int count, ncclResult_t result) {
+  struct crew *crew = tasks[0]->seat->crew;
+  const bool is_news = crew->shares_a_gpu && tasks[0]->messages;
   if (result == ncclSuccess) result = tasks_launch(tasks, count);
+  if (is_news) note_messages(crew, tasks, count);
   for (int i = 0; i < count; i++) {
     struct seat *seat = tasks[i]->seat;
     if (result != ncclSuccess) {
       seat->launch_error = result;
-      board_mark_departure(&seat->crew->transport.board, seat->rank, RANK_ABORTED);
+      board_mark_departure(&crew->transport.board, seat->rank, RANK_REVOKED);
     }
     // The task's own thread may return at once.
     atomic_store_explicit(&tasks[i]->result, result, memory_order_release);
   }
+  if (is_news) crew->exchanges_launched++;
   return result;
 }
 
@@ -146,10 +201,8 @@ static void launch_if_due(struct task *own, int64_t waited) {
   struct crew *crew = own->seat->crew;
   struct task *present[MAX_RANKS];
   pthread_mutex_lock(&crew->mutex);
-  bool due = !own->taken && !should_wait(own, waited);
+  const bool due = is_due(own, waited);
   const int count = due ? counterparts_gather(own, present) : 0;
-  // In a collective all wait for the same siblings.
-  for (int i = 0; own->messages && due && i < count; i++) due = !should_wait(present[i], waited);
   const ncclResult_t result = due ? take(present, count) : ncclSuccess;
   pthread_mutex_unlock(&crew->mutex);
   if (due) finish(present, count, result);
@@ -166,9 +219,16 @@ static ncclResult_t meet(struct task **tasks, int count) {
   struct waiter self = {NULL, pthread_self(), tasks[0]->seat->crew};
   const int64_t start = clock_microseconds();
   int64_t next_check = 0;
+  unsigned seen = 0;
+  bool is_listed = false;
   for (int64_t waited = 0; !all_launched(tasks, count); waited = clock_microseconds() - start) {
-    if (waited >= next_check) {
-      if (next_check > 0) set_listed(&self, true);
+    const unsigned news = tasks[0]->messages ? self.crew->exchanges_launched : 0;
+    if (waited >= next_check || news != seen) {
+      seen = news;
+      if (!is_listed && waited >= RECHECK_MICROSECONDS) {
+        is_listed = true;
+        set_listed(&self, true);
+      }
       launch_if_due(tasks[0], waited);
       next_check = waited + RECHECK_MICROSECONDS;
     } else if (waited < YIELD_MICROSECONDS) {
@@ -177,7 +237,7 @@ static ncclResult_t meet(struct task **tasks, int count) {
       usleep(SLEEP_MICROSECONDS);
     }
   }
-  if (next_check > RECHECK_MICROSECONDS) set_listed(&self, false);
+  if (is_listed) set_listed(&self, false);
   return tasks[0]->result;
 }
 
@@ -216,6 +276,7 @@ static ncclResult_t submit_next_launch(struct task **tasks, int count) {
     tasks[i]->result = ncclInProgress;
     tasks[i]->seat->driver = pthread_self();
     tasks[i]->seat->waiting = tasks[i];
+    counterparts_note_arrival(tasks[i]);
   }
   if (alone) result = take(tasks, count);
   pthread_mutex_unlock(&crew->mutex);

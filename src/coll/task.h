@@ -25,9 +25,10 @@ struct task {
   uint64_t number;  // among the rank's direct collectives, or its captured ones
   struct task *next_fused;
 
-  int length;  // the calls of that list that are launched with it, itself included
-  int room;    // for blocks, on the partition
-  bool taken;  // by the thread that will launch it
+  int length;                // the calls of that list that are launched with it, itself included
+  int room;                  // for blocks, on the partition
+  bool keeps_to_its_stream;  // it shares no kernel with tasks of other streams
+  bool taken;                // by the thread that will launch it
   _Atomic ncclResult_t result;
 };
 

@@ -25,7 +25,7 @@ static void describe_stall(int rank, int engine, int peer, struct text *text) {
 }
 
 const char *health_describe_fate(enum presence presence) {
-  if (presence == RANK_REVOKED) return "has revoked its communicator";
+  if (presence == RANK_REVOKED) return "has revoked its communicator, or failed to start a call";
   if (presence == RANK_DESTROYED) return "has destroyed its communicator";
   if (presence == RANK_ABORTED) return "has aborted its communicator, or failed";
   return "has died, or exited without destroying its communicator";

@@ -1,7 +1,7 @@
 # Suites run in this order. Those that kill ranks come last.
 add_executable(api_test
   harness_test.cpp init_test.cpp argument_test.cpp values_test.cpp protocol_test.cpp
-  operation_test.cpp message_test.cpp program_test.cpp
+  operation_test.cpp message_test.cpp sibling_test.cpp program_test.cpp
   graph_test.cpp graph_memory_test.cpp memory_test.cpp suspend_test.cpp concurrency_test.cpp
   window_test.cpp query_test.cpp one_sided_test.cpp engine_test.cpp communicator_test.cpp
   fault_test.cpp)

@@ -58,7 +58,8 @@ target_link_libraries(model_node_test PRIVATE api_test_support)
 partccl_add_model_test(node "" model_node_test --gtest_brief=1)
 
 # The API tests that depend most on the runtime: on one partition, and with a package for each rank.
-string(JOIN : on_one_partition Init.* Identity.* Usage.* Graphs.* DeadPeer.* NonBlocking.*)
+string(JOIN : on_one_partition Init.* Identity.* Usage.* Graphs.* DeadPeer.* NonBlocking.*
+  Siblings.*)
 partccl_add_model_test(api_one_partition "API_TEST_BRIEF=1;KFD_STAND_IN_PACKAGES=1"
   api_test --gtest_brief=1 --gtest_filter=${on_one_partition})
 string(JOIN : across_packages Suspend.* Stage.* OneRank.*
