@@ -137,12 +137,22 @@ static ncclResult_t copy(const struct queue *queue, void *to, const void *from, 
   return HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, queue->stream);
 }
 
+// Two threads' calls have no order, so one's copy could stand in the engine behind the other's,
+// which waits for it. The first thread to ask keeps a device's engines.
+static bool may_use_engines(struct hip_device *device) {
+  pthread_t user = 0;
+  return atomic_compare_exchange_strong(&device->engine_user, &user, pthread_self()) ||
+         pthread_equal(user, pthread_self());
+}
+
 static ncclResult_t copy_by_engines(const struct queue *queue, const struct copy *copies,
                                     int count) {
   ON_DEVICE(queue->device);
+  const hipMemcpyKind kind = may_use_engines((struct hip_device *)queue->device)
+                                 ? (hipMemcpyKind)COPY_WITHOUT_COMPUTE_UNITS
+                                 : hipMemcpyDefault;
   for (int i = 0; i < count; i++) {
-    TRY(HIP(hipMemcpyAsync, copies[i].to, copies[i].from, copies[i].bytes,
-            (hipMemcpyKind)COPY_WITHOUT_COMPUTE_UNITS, queue->stream));
+    TRY(HIP(hipMemcpyAsync, copies[i].to, copies[i].from, copies[i].bytes, kind, queue->stream));
   }
   return ncclSuccess;
 }

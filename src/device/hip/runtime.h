@@ -3,6 +3,8 @@
 #define PARTCCL_DEVICE_HIP_RUNTIME_H
 
 #include <hip/hip_runtime_api.h>
+#include <pthread.h>
+#include <stdatomic.h>
 
 #include "core/error.h"
 #include "device/backends.h"
@@ -76,6 +78,7 @@ struct hip_device {
   hipFunction_t kernels[KERNEL_COUNT];
   hipStream_t own_stream;
   hipStream_t waiting_stream;  // may be held up for long
+  _Atomic pthread_t engine_user;
 };
 
 static inline const struct hip_device *as_hip(const struct device *device) {

@@ -74,6 +74,10 @@ foreach(stride 0 1 7)
     "API_TEST_BRIEF=1;API_TEST_PROGRAMS=4;GPU_MAX_HW_QUEUES=16;API_TEST_DEVICE_STRIDE=${stride};API_TEST_SEED=${stride}0"
     rccl_api_test --gtest_brief=1 --gtest_filter=RandomPrograms.*:Messages.*:Fusion.*)
 endforeach()
+# In this one, two threads on one partition make copies for different communicators.
+partccl_add_model_test(programs_sharing_an_engine
+  "API_TEST_BRIEF=1;API_TEST_PROGRAMS=1;GPU_MAX_HW_QUEUES=16;API_TEST_SEED=41"
+  rccl_api_test --gtest_brief=1 --gtest_filter=RandomPrograms.*/MixedThreads4)
 
 if(TARGET all_reduce_perf)
   partccl_add_model_test(perf KFD_STAND_IN_MODE=QPX
