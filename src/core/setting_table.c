@@ -79,10 +79,10 @@ const struct setting settings[] = {
      .default_value = "auto",
      .choices = algorithms,
      FIELD(algorithm),
-     .help = "Forces an algorithm, and wins over `NCCL_PROTO`. `oneshot` uses LL or LL128, as the "
-             "size and `NCCL_PROTO` allow; `twoshot` uses LL128; `direct` falls back to `staged` "
-             "for buffers that a peer cannot reach; `engines` moves the data with copy engines. "
-             "Must be equal on all ranks."},
+     .help = "Forces an algorithm, and wins over `NCCL_PROTO`. `oneshot` uses LL, LL128 or the "
+             "stage, as the call and `NCCL_PROTO` allow; `twoshot` uses LL128; `direct` needs "
+             "buffers that peers can reach; `engines` moves the data with copy engines. A call "
+             "that cannot have its algorithm is `staged`. Must be equal on all ranks."},
     {.name = "NCCL_PROTO",
      .type = SETTING_PROTOCOLS,
      .default_value = "LL,LL128,Simple",
