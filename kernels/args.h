@@ -2,6 +2,9 @@
 #ifndef PARTCCL_KERNELS_ARGS_H
 #define PARTCCL_KERNELS_ARGS_H
 
+#ifndef __cplusplus
+#include <assert.h>
+#endif
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -44,10 +47,11 @@ enum element { FOR_EACH_ELEMENT(ENUMERATOR, ELEMENT) ELEMENT_COUNT };
 enum kernel_family { FAMILY_words, FAMILY_lines, FAMILY_bulk, FAMILY_COUNT };
 
 // Those that serve all element types, each named partccl_NAME.
-#define FOR_EACH_PLAIN_KERNEL(X)                                                               \
-  X(knock)                                                                                     \
-  X(ship) X(await_signals) X(move_words) X(move_bulk) X(usher) X(fused) X(combine) X(messages) \
-      X(close_gate) X(flags)
+#define FOR_EACH_PLAIN_KERNEL(X) \
+  X(knock)                       \
+  X(ship)                        \
+  X(await_signals)               \
+  X(move_words) X(move_bulk) X(usher) X(fused) X(combine) X(messages) X(close_gate) X(flags)
 
 // Kernels are numbered in the order of FOR_EACH_KERNEL, and then of FOR_EACH_PLAIN_KERNEL.
 enum {
@@ -102,6 +106,7 @@ enum algorithm {
   ALGORITHM_LINES_ONE_SHOT,  // LL128
   ALGORITHM_LINES_TWO_SHOT,  // LL128
   ALGORITHM_STAGED,
+  ALGORITHM_WHOLE,    // one-shot, through the stage
   ALGORITHM_ENGINES,  // staged, with copy engines doing the sending
 };
 
@@ -133,15 +138,17 @@ struct stage_layout {
   struct slots inbox;
   // In one memory a rank publishes in its own stage, which has only its own slots.
   struct slots published;
+  // For a rank's whole input. It is written before the headers, and so has banks of its own.
+  struct slots whole;
   uint32_t spacing;  // between the ranks' stages
 };
 
 struct heap_state {
-  uint64_t calls;          // in units of 2^-CALL_FRACTION_BITS
-  uint64_t broken;         // a wait of this rank has been given up
-  uint64_t fused_blocks;   // that have started, of the running launch of fused calls
-  uint64_t ushers_leave;   // a message is ready for the launch that follows theirs
-  uint64_t finished_call;  // 1 + the latest call that went direct, and needs no more stream waits
+  uint64_t calls;           // in units of 2^-CALL_FRACTION_BITS
+  uint64_t broken;          // a wait of this rank has been given up
+  uint64_t counted_blocks;  // of the running launch, where its last block has work of its own
+  uint64_t ushers_leave;    // a message is ready for the launch that follows theirs
+  uint64_t finished_call;   // 1 + the latest call that went direct, and needs no more stream waits
   struct board *board;
   char *heaps[MAX_RANKS];
   // The shipments that each rank makes to each other, before the latest call by engines and with
@@ -150,7 +157,8 @@ struct heap_state {
   uint64_t shipments;
   // In one memory, and only in rank 0's heap: each rank's `calls`, counted as its blocks start.
   uint64_t started_calls[MAX_RANKS];
-  uint64_t arrivals[MAX_RANKS];  // counted up by the senders' engines
+  uint64_t published_calls[MAX_RANKS];  // 1 + each rank's latest call with a whole input
+  uint64_t arrivals[MAX_RANKS];         // counted up by the senders' engines
 };
 
 // What all ranks must agree on in a call.
@@ -206,6 +214,7 @@ struct plan {
   uint8_t is_signed;   // floats are
   uint8_t one_memory;  // all heaps are equally near, so published data is written once
   uint8_t streaming;   // user data does not fit into the cache, and would only push scratch out
+  uint8_t prefetches;  // a staged round's input, while it waits for the round before
   uint8_t lag;         // the steps from staged data being sent to its being used
 };
 
@@ -250,7 +259,8 @@ struct launch_head {
   int32_t first_step;
   int32_t end_step;
   uint8_t later_calls;  // that are fused with the first
-  // All steps of a sum or a move, with no rank held, and in one round unless it is staged.
+  // No rank is held, and this launch is the whole call: an exchange with a block for each part, or
+  // a sum or a move that is staged or has one round.
   bool is_usual;
 };
 
@@ -372,6 +382,7 @@ struct exchange {
   uint8_t held_rank;
   uint8_t lane_count;
   uint8_t start;  // enum exchange_start
+  bool has_only_small_messages;
   bool is_usher;
   bool takes_turns;
   bool pauses;  // ends, rather than wait
@@ -402,6 +413,8 @@ struct launch_args {
     struct combination combination;
   };
 };
+
+static_assert(sizeof(struct launch_args) <= 4096, "the most that a launch can pass");
 
 // partccl_survey sets one of these bytes for each compute unit that it runs on.
 enum { SURVEY_UNITS = 512 };

@@ -3,7 +3,6 @@
 #ifndef PARTCCL_KERNELS_BULK_H
 #define PARTCCL_KERNELS_BULK_H
 
-#include "kernels/copy.h"
 #include "kernels/header.h"
 
 namespace {
@@ -41,12 +40,6 @@ DEVICE bool await_meeting(const Rank &self, uint32_t step) {
   return true;
 }
 
-// Kept in registers across a loop, all ranks' addresses would leave no room for loads in flight.
-template <class Pointer>
-DEVICE Pointer reread(const Pointer &in_roster) {
-  return *const_cast<const volatile Pointer *>(&in_roster);
-}
-
 // Reduces a share of the roster's inputs into its first `outputs` outputs. The threads whose shares
 // interleave end alike, and `leads` is true of the first.
 template <class Element, class Streams>
@@ -63,6 +56,7 @@ DEVICE void reduce_roster(const Rank &self, const Roster &roster, int outputs,
                                      streaming(rank == self.call.rank));
       },
       [&](uint64_t at, const Data &data) {
+        PAIRWISE
         for (int i = 0; i < outputs; i++)
           store_pack(reread(roster.outputs[i]) + at, data, streaming(i == 0));
       });

@@ -9,6 +9,7 @@
 #include "kernels/shipments.h"
 #include "kernels/staged.h"
 #include "kernels/turns.h"
+#include "kernels/whole.h"
 
 namespace {
 
@@ -37,7 +38,8 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
   const Rank self(head, call);
   // Blocks that wait for a long call to end are placed unevenly, which costs more than it saves.
   if constexpr (kLaunchesOverlap && kIsInUsualCall<Element>) {
-    if (plan.streaming == 0) admit_once_all_have_started(self);
+    // The warp that looks must have no headers to send, as a peer's usher may be waiting for them.
+    if (plan.streaming == 0 && plan.rank_count <= kLanes) admit_once_all_have_started(self);
   }
 
   Consensus consensus = {kOutOfReach, 0};
@@ -53,6 +55,9 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
     WordsOneShot<Element>(self, workers, roster.scalars).run(steps, first_payload);
   } else if constexpr (Family == FAMILY_lines) {
     Lines<Element>(self, workers, roster.scalars).run(steps);
+  } else if (!kIsInUsualCall<Element> && anew(plan.algorithm) == ALGORITHM_WHOLE) {
+    if constexpr (!kIsInUsualCall<Element>)
+      Whole<Element>(self, roster).run({head.first_step, head.end_step});
   } else {
     Staged<Element>(self, roster, consensus).run(steps);
   }
@@ -90,7 +95,7 @@ DEVICE void dispatch(const launch_args &args, int call_index) {
   if constexpr (kLanes > 1 && kIsUsualElement<Element>) {
     if (LIKELY(head.is_usual && (!kPartitionsShareMemory || head.plan.one_memory != 0))) {
       using Usual = InUsualCall<Element>;
-      const auto run = [&](const launch_head &usual) __attribute__((always_inline)) {
+      const auto run = [&](const launch_head &usual) INLINED {
         run_collective<Family, Usual>(usual, args, call_index, roster);
       };
       const int known_ranks = !kIsMoved<Element> && head.plan.collective == COLLECTIVE_ALL_REDUCE
@@ -145,7 +150,7 @@ KERNEL(partccl_combine) {
 KERNEL(partccl_messages) {
   if (CALL_INDEX != 0) return;
   await_previous_kernel();
-  Exchange(args).run();
+  run_exchange(args);
 }
 
 KERNEL(partccl_close_gate) {

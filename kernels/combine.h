@@ -2,7 +2,6 @@
 #ifndef PARTCCL_KERNELS_COMBINE_H
 #define PARTCCL_KERNELS_COMBINE_H
 
-#include "kernels/copy.h"
 #include "kernels/header.h"
 
 namespace {

@@ -76,18 +76,21 @@ class Direct {
     const bool scatters = plan.collective == COLLECTIVE_SCATTER;
     const bool has_one_target = scatters || has_flow(plan, TO_ROOT);
     const int first_target = has_flow(plan, TO_ROOT) ? plan.root : rank;
-    share_warps(
-        {block_index(), consensus_.blocks}, has_one_target ? 1 : plan.rank_count,
-        [&](int distance, uint32_t warp, uint32_t warps) {
-          const int target = (first_target + distance) % plan.rank_count;
-          const char *from = input + slice_start(plan, SEND_SLICED, target) + start;
-          char *to = (scatters ? self_.call.recv : roster_.outputs[target]) + in_output + start;
-          if (to != from) {
-            copy_bytes(to, from, share.end - start,
-                       {(warp * kLanes) + lane_index(), warps * kLanes}, {streams(), streams()});
-          }
-          return true;
-        });
+    const int targets = has_one_target ? 1 : plan.rank_count;
+    auto &legs = roster_.legs[kOutward];
+    ROLLED
+    for (int i = thread_index(); i < targets; i += kThreads) {
+      const int target =
+          first_target + i - (first_target + i < plan.rank_count ? 0 : plan.rank_count);
+      legs.each[i] = {(scatters ? self_.call.recv : roster_.outputs[target]) + in_output + start,
+                      input + slice_start(plan, SEND_SLICED, target) + start};
+      legs.count = targets;
+      legs.streaming = {streams(), streams()};
+      legs.bytes = share.end - start;
+    }
+    sync_block();
+    copy_legs(legs, {static_cast<uint32_t>((warp_index() * consensus_.blocks) + block_index()),
+                     static_cast<uint32_t>(consensus_.blocks * kWarps)});
   }
 
   // Reads once what goes to all ranks.
@@ -95,6 +98,7 @@ class Direct {
     transfer<(kLoadsInFlight + 1) / 2>(
         share, [&](uint64_t at) { return load_pack<kPackBytes>(input + at, streams()); },
         [&](uint64_t at, const Data &data) {
+          PAIRWISE
           for (int target = 0; target < self_.plan.rank_count; target++) {
             char *output = reread(roster_.outputs[target]) + in_output;
             if (output != input) store_pack(output + at, data, streams());

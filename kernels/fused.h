@@ -36,7 +36,7 @@ DEVICE launch_head head_of(launch_head head, const fused_call &entry) {
 DEVICE void count_fused_calls(const Rank &first) {
   const launch_head &head = first.head;
   sync_block();
-  if (thread_index() != 0 || !is_last_of(&first.state()->fused_blocks, block_count())) return;
+  if (thread_index() != 0 || !is_last_of(&first.state()->counted_blocks, block_count())) return;
   const uint64_t calls = uint64_t{head.later_calls + 1U} << CALL_FRACTION_BITS;
   if (kLaunchesOverlap && head.plan.one_memory != 0 && head.first_step == 0)
     add_to_counter(&started_calls(head, first.call)[first.call.rank], calls);

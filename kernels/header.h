@@ -3,6 +3,7 @@
 #ifndef PARTCCL_KERNELS_HEADER_H
 #define PARTCCL_KERNELS_HEADER_H
 
+#include "kernels/copy.h"
 #include "kernels/words.h"
 
 namespace {
@@ -16,12 +17,16 @@ constexpr uint32_t kOutOfReach = 1U << 16;
 constexpr uint32_t kMisaligned = 1U << 17;
 constexpr uint32_t kUnheard = 1U << 18;
 
-// What a block keeps of the headers.
+enum Direction { kInward, kOutward, kDirections };
+
+// What a block keeps of the headers, and then of each step through the stage.
 struct Roster {
   const char *inputs[MAX_RANKS];
   char *outputs[MAX_RANKS + 1];
   uint64_t scalars[MAX_RANKS];
   uint32_t facts[MAX_RANKS];
+  Legs<MAX_RANKS> legs[kDirections];
+  uint32_t reduced_bytes;
 };
 
 // True of some rank, and the least block count.
@@ -40,9 +45,9 @@ DEVICE uint64_t scalar_of(const rank_call &call) {
 
 DEVICE uint32_t facts_of(const plan &plan, const rank_call &call, bool may_go_direct) {
   if (!may_go_direct) return kOutOfReach;
-  const bool aligned = is_aligned<kPackBytes>(call.send) && is_aligned<kPackBytes>(call.recv) &&
-                       is_aligned<kPackBytes>(call.send + slice_start(plan, SEND_SLICED, 1)) &&
-                       is_aligned<kPackBytes>(call.recv + slice_start(plan, RECV_SLICED, 1));
+  const uint64_t starts = bit_cast<uint64_t>(call.send) | bit_cast<uint64_t>(call.recv) |
+                          (has_flow(plan, SEND_SLICED | RECV_SLICED) ? plan.bytes : 0);
+  const bool aligned = is_aligned<kPackBytes>(bit_cast<const void *>(starts));
   return block_count() | (call.reach == REACH_NONE ? kOutOfReach : 0) | (aligned ? 0 : kMisaligned);
 }
 

@@ -144,11 +144,16 @@ class Lines {
   // that having heard of it once proves its previous use over.
   template <class Visit>
   DEVICE bool for_my_slices(Visit visit) const {
-    const uint32_t tiles = my_tiles().end;
-    return share_warps(workers_, two_shot_ ? self_.plan.rank_count : 1,
-                       [&](int slice, uint32_t warp, uint32_t warps) {
-                         return visit(slice, Tiles{warp, warps, tiles});
-                       });
+    const Tiles mine = my_tiles();
+    const uint32_t slices = two_shot_ ? self_.plan.rank_count : 1;
+    const uint32_t warps_per_slice = mine.stride < slices ? 1 : mine.stride / slices;
+    ROLLED
+    for (uint32_t job = mine.first; job < slices * warps_per_slice; job += mine.stride) {
+      if (!visit(static_cast<int>(job % slices), Tiles{job / slices, warps_per_slice, mine.end})) {
+        return false;
+      }
+    }
+    return true;
   }
 
   DEVICE void send(uint32_t round) const {

@@ -8,22 +8,26 @@ namespace {
 
 // An usher is the same exchange, with one block for each lane, and ends as soon as there is work
 // for more. So a rank that waits for its peers holds next to nothing of the GPU.
+template <Known Facts>
 class Exchange {
+  using Lane = ::Lane<Facts>;
+  static constexpr bool kIsUsual = Facts != Known::kNothing;
+
  public:
   DEVICE explicit Exchange(const launch_args &args) : args_(args) {}
 
   DEVICE void run() {
-    if (all().start == EXCHANGE_FOLLOWS_USHER && block_index() == 0 && thread_index() == 0)
+    if (start() == EXCHANGE_FOLLOWS_USHER && block_index() == 0 && thread_index() == 0)
       store_flag(&first_state()->ushers_leave, uint64_t{0});
     ROLLED
     for (unsigned polls = 1;; polls++) {
       const Sweep found = sweep(polls % kPollsBetweenChecks == 0);
       is_first_sweep_ = false;
       if (!found.has_work_left || found.is_hopeless) return;
-      if (all().is_usher && any_thread(load_flag(&first_state()->ushers_leave) != 0)) return;
+      if (is_usher() && any_thread(load_flag(&first_state()->ushers_leave) != 0)) return;
       if (found.has_advanced) {
         polls = 0;
-      } else if (all().pauses) {
+      } else if (pauses()) {
         return;
       } else {
         back_off(polls);
@@ -41,79 +45,73 @@ class Exchange {
   DEVICE const exchange &all() const { return argument_anew(args_).exchange; }
   DEVICE heap_state *first_state() const { return reinterpret_cast<heap_state *>(all().heap); }
 
+  DEVICE bool is_usher() const { return !kIsUsual && all().is_usher; }
+  DEVICE bool pauses() const { return !kIsUsual && all().pauses; }
+  DEVICE int start() const { return kIsUsual ? EXCHANGE_BEGINS : exchange_start(all().start); }
+
   DEVICE int parts() const {
-    return all().is_usher ? all().lane_count : all().entries[all().lane_count - 1].lane.end_block;
+    return is_usher() ? all().lane_count : all().entries[all().lane_count - 1].lane.end_block;
   }
 
-  DEVICE rank_call call_of(int rank) const {
-    const launch_head &head = argument_anew(args_).head;
-    rank_call call = {};
-    call.heap = all().heap;
-    call.rank = all().entries[0].lane.rank;
-    call.heap = rank == call.rank ? call.heap : Rank(head, call, 0, false).heap_of(rank);
-    call.rank = rank;
-    call.hold_microseconds = rank == all().held_rank ? all().hold_microseconds : 0;
-    return call;
-  }
+  DEVICE bool has_other_parts() const { return !kIsUsual && parts() > block_count(); }
 
   DEVICE Sweep sweep(bool consults_board) {
     Sweep found = {};
     int gone = kNobody;
     int index = 0;
     ROLLED
-    for (int part = block_index(); part < parts(); part += block_count()) {
-      if (all().is_usher) index = part;
-      while (!all().is_usher && part >= all().entries[index].lane.end_block) index++;
-      const lane own = all().entries[index].lane;
+    for (int part = block_index(); kIsUsual ? part == block_index() : part < parts();
+         part += block_count()) {
+      if (is_usher()) index = part;
+      while (!is_usher() && part >= all().entries[index].lane.end_block) index++;
       const int first_block = index == 0 ? 0 : all().entries[index - 1].lane.end_block;
-      const rank_call call = call_of(own.rank);
-      const Rank self(argument_anew(args_).head, call, 0, false);
-      const int block = all().is_usher ? 0 : part - first_block;
-      const Lane lane(self, all(), own, block, own.end_block - first_block);
-      if (own.kind == LANE_COPIES) {
-        if (is_first_sweep_ && !all().is_usher && all().start != EXCHANGE_RESUMES)
-          lane.copy_to_self();
+      const int block = is_usher() ? 0 : part - first_block;
+      const Lane lane(args_, index, block);
+      if (lane.own().kind == LANE_COPIES) {
+        if (is_first_sweep_ && !is_usher() && start() != EXCHANGE_RESUMES) lane.copy_to_self();
         continue;
       }
-      const bool advanced = visit(self, lane, block, found);
-      if (advanced && all().takes_turns) wake(self, own.peer);
+      const bool advanced = visit(lane, block, found);
+      if (advanced && !kIsUsual && all().takes_turns) wake(lane);
       found.has_advanced |= advanced;
       if (lane.has_ended(cursor_)) continue;
       found.has_work_left = true;
-      if (consults_board && !advanced) found.is_hopeless |= gives_up(self, own.peer, part, gone);
+      if (consults_board && !advanced) found.is_hopeless |= gives_up(lane, part, gone);
     }
     if (consults_board || found.has_advanced) part_with_gone_peer_ = gone;
     return found;
   }
 
   // True if it has advanced.
-  DEVICE bool visit(const Rank &self, const Lane &lane, int block, Sweep &found) {
-    const bool has_other_parts = parts() > block_count();
-    lane_cursor *ushers = &lane.state()->cursors[MAX_LANE_BLOCKS];
-    lane_cursor *saved = all().is_usher ? ushers : &lane.state()->cursors[block];
+  DEVICE bool visit(const Lane &lane, int block, Sweep &found) {
+    const auto saved = [&](bool of_usher) {
+      return &lane.state()->cursors[of_usher ? MAX_LANE_BLOCKS : block];
+    };
+    // Under way together with the cursor, rather than after it.
+    uint32_t peer_was_at = lane.peers_position();
     if (is_first_sweep_) {
-      const bool is_broken = load_flag(&self.state()->broken) != 0;
-      const bool follows = all().start == EXCHANGE_FOLLOWS_USHER;
-      cursor_ = all().start == EXCHANGE_BEGINS ? lane.begin() : load(follows ? ushers : saved);
+      const bool is_broken = load_flag(&lane.ranks_state()->broken) != 0;
+      const bool follows = start() == EXCHANGE_FOLLOWS_USHER;
+      cursor_ = start() == EXCHANGE_BEGINS ? lane.begin() : load(saved(follows));
       // After a wait has been given up, no peer's buffer may be touched again.
       if (any_thread(is_broken)) {
         found.is_hopeless = true;
         return false;
       }
-    } else if (has_other_parts) {
-      cursor_ = load(saved);
+    } else if (has_other_parts()) {
+      cursor_ = load(saved(is_usher()));
     }
     bool advanced = false;
     Advance outcome = Advance::kMade;
     ROLLED
     while (outcome == Advance::kMade && !lane.has_ended(cursor_)) {
-      outcome = lane.advance(cursor_);
+      outcome = lane.advance(cursor_, peer_was_at);
       advanced |= outcome == Advance::kMade;
     }
     if (outcome == Advance::kNeedsAllBlocks && thread_index() == 0)
       store_flag(&first_state()->ushers_leave, uint64_t{1});
-    const bool is_needed_later = has_other_parts || all().is_usher || all().pauses;
-    if (is_needed_later && (advanced || is_first_sweep_)) save(saved);
+    const bool is_needed_later = has_other_parts() || is_usher() || pauses();
+    if (is_needed_later && (advanced || is_first_sweep_)) save(saved(is_usher()));
     return advanced;
   }
 
@@ -130,22 +128,23 @@ class Exchange {
   }
 
   // Both ends close their gates before they look for work, so neither misses this.
-  static DEVICE void wake(const Rank &self, int peer) {
+  static DEVICE void wake(const Lane &lane) {
     sync_block();
     if (thread_index() != 0) return;
-    board *board = self.state()->board;
+    board *board = lane.ranks_state()->board;
     full_fence();
-    store_flag(&board->ranks[self.call.rank].message_gate, 1U);
-    store_flag(&board->ranks[peer].message_gate, 1U);
+    store_flag(&board->ranks[lane.own().rank].message_gate, 1U);
+    store_flag(&board->ranks[lane.own().peer].message_gate, 1U);
   }
 
   // A peer's absence counts once nothing has advanced since it was last seen. A block that only
   // waits for others of its own end needs nothing of the peer.
-  DEVICE bool gives_up(const Rank &self, int peer, int part, int &gone) const {
+  DEVICE bool gives_up(const Lane &lane, int part, int &gone) const {
     Outlook outlook = Outlook::kHopeful;
     if (thread_index() == 0) {
-      outlook = consult_board(self.state(), self.call.rank, self.plan.rank_count,
-                              cursor_.step == kAwaitsBlocks ? self.call.rank : peer,
+      outlook = consult_board(lane.ranks_state(), lane.own().rank,
+                              argument_anew(args_).head.plan.rank_count,
+                              cursor_.step == kAwaitsBlocks ? lane.own().rank : lane.own().peer,
                               part == part_with_gone_peer_);
     }
     if (any_thread(outlook == Outlook::kPeerGone) && gone == kNobody) gone = part;
@@ -157,6 +156,15 @@ class Exchange {
   bool is_first_sweep_ = true;
   int part_with_gone_peer_ = kNobody;
 };
+
+DEVICE void run_exchange(const launch_args &args) {
+  if constexpr (kLanes > 1) {
+    if (args.head.is_usual && args.exchange.has_only_small_messages)
+      return Exchange<Known::kUsualAndSmall>(args).run();
+    if (args.head.is_usual) return Exchange<Known::kUsual>(args).run();
+  }
+  Exchange<Known::kNothing>(args).run();
+}
 
 // Between the launches of an exchange that pauses. The gate stays open once all has ended.
 DEVICE void close_message_gate(const launch_args &args) {

@@ -10,7 +10,8 @@ namespace {
 constexpr bool kLaunchesOverlap = kLanes > 1 && kPartitionsShareMemory;
 
 DEVICE uint64_t *started_calls(const launch_head &head, const rank_call &call) {
-  return reinterpret_cast<heap_state *>(neighbouring_heap(head, call, 0))->started_calls;
+  return reinterpret_cast<heap_state *>(heap_seen_from(head, call.heap, call.rank, 0))
+      ->started_calls;
 }
 
 // This needs nothing from the previous kernel, and so can come before the wait for it.

@@ -41,7 +41,7 @@ DEVICE bool is_target(const plan &plan, int rank) {
 
 // Where the slice for or from a rank starts, if that side is sliced.
 DEVICE uint64_t slice_start(const plan &plan, flow side, int rank) {
-  return has_flow(plan, side) ? plan.bytes * rank : 0;
+  return has_flow(plan, side) ? anew(plan.bytes) * rank : 0;
 }
 
 // The blocks that move this rank's data.
@@ -59,24 +59,20 @@ struct Steps {
   DEVICE int start() const { return first > 0 ? first : 0; }
 };
 
-// Shares the warps of some blocks among slices: visit(slice, a warp's number there, their count).
-// It stops when that returns false.
-template <class Visit>
-DEVICE bool share_warps(Workers workers, uint32_t slices, Visit visit) {
-  const int blocks = opaque(workers.count);
-  const uint32_t warps = blocks * kWarps;
-  const uint32_t warps_per_slice = warps < slices ? 1 : warps / slices;
-  ROLLED
-  for (uint32_t job = (warp_index() * blocks) + workers.index; job < slices * warps_per_slice;
-       job += warps) {
-    if (!visit(static_cast<int>(job % slices), job / slices, warps_per_slice)) return false;
-  }
-  return true;
+// From one rank's heap to another's. Computing the address saves a trip to memory.
+DEVICE char *heap_seen_from(const launch_head &head, char *heap, int its_rank, int rank) {
+  if (anew(head.plan.one_memory) == 0)
+    return load_constant(&reinterpret_cast<heap_state *>(heap)->heaps[rank]);
+  return heap + (int64_t{its_rank - rank} * head.layout.spacing);
 }
 
-// In one memory.
-DEVICE char *neighbouring_heap(const launch_head &head, const rank_call &call, int rank) {
-  return call.heap + (int64_t{call.rank - rank} * head.layout.spacing);
+DEVICE char *stage_of(const launch_head &head, int rank) {
+  return head.stage + (uint64_t{anew(head.stage_layout.spacing)} * rank);
+}
+
+// Lets tests make a rank a slow reader, and its last warp the slowest.
+DEVICE void hold(int microseconds) {
+  sleep_microseconds(microseconds * (warp_index() == kWarps - 1 ? 2 : 1));
 }
 
 struct Rank {
@@ -106,15 +102,7 @@ struct Rank {
   DEVICE bool ends_call() const { return head.is_usual || anew(head.end_step) == plan.steps; }
 
   DEVICE heap_state *state() const { return reinterpret_cast<heap_state *>(call.heap); }
-  // Computing the address saves a trip to memory.
-  DEVICE char *heap_of(int rank) const {
-    if (anew(plan.one_memory) == 0) return load_constant(&state()->heaps[rank]);
-    return neighbouring_heap(head, call, rank);
-  }
-
-  DEVICE char *stage_of(int rank) const {
-    return head.stage + (uint64_t{head.stage_layout.spacing} * rank);
-  }
+  DEVICE char *heap_of(int rank) const { return heap_seen_from(head, call.heap, call.rank, rank); }
 
   // Banks alternate with each round. Calls have an odd number of rounds, so also between calls.
   DEVICE char *slot(char *heap, slots region, uint32_t round, int source,
@@ -139,11 +127,8 @@ struct Rank {
     return kTop | static_cast<Flag>(epoch << 1) | (round / BANKS % 2);
   }
 
-  // Lets tests make this rank a slow reader, and its last warp the slowest.
   DEVICE void hold_if_asked() const {
-    if (!head.is_usual && anew(call.hold_microseconds) != 0) {
-      sleep_microseconds(anew(call.hold_microseconds) * (warp_index() == kWarps - 1 ? 2 : 1));
-    }
+    if (!head.is_usual && anew(call.hold_microseconds) != 0) hold(anew(call.hold_microseconds));
   }
 
   // The counter reaches the next call only when the last block has added its share, so a block

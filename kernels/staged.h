@@ -12,9 +12,6 @@ namespace {
 template <class Element>
 class Staged {
   using Bits = typename Element::Bits;
-  static constexpr uint32_t kWarpBytes = kLanes * kPackBytes;
-  // What a warp has in flight at once.
-  static constexpr uint32_t kPieceBytes = kLanes == 1 ? 1U << 24 : kLoadsInFlight * kWarpBytes;
 
  public:
   DEVICE Staged(const Rank &self, Roster &roster, Consensus consensus)
@@ -22,29 +19,41 @@ class Staged {
 
   DEVICE void run(Steps steps) {
     if (block_index() >= consensus_.blocks) return;
-    const uint32_t per_block = (self_.plan.slot_bytes + consensus_.blocks - 1) / consensus_.blocks;
-    chunk_bytes_ = (per_block + kWarpBytes - 1) / kWarpBytes * kWarpBytes;
-    const int rounds = static_cast<int>(self_.plan.rounds);
-    const int lag = self_.plan.lag;
-    if (by_engines() && steps.has(0)) count_shipments(rounds + lag);
-    const int end = rounds + (has_owners(self_.plan) || by_engines() ? 2 * lag : lag);
+    if (by_engines() && steps.has(0)) count_shipments(rounds() + lag());
     ROLLED
-    for (int step = steps.start(); step < smaller(steps.end, end); step++) {
-      const bool reduces = !kIsMoved<Element> && step >= lag && step < rounds + lag;
-      if (reduces) aim_roster(step - lag);
-      if (step >= lag &&
-          any_thread(!(by_engines() ? await_shipment(step - lag) : await_meeting(self_, step))))
-        return;
+    for (int step = steps.start(); step < smaller(anew_unless_known(steps.end), end()); step++) {
+      const auto reduces = [&] {
+        return !kIsMoved<Element> &&
+               static_cast<uint32_t>(anew(step) - lag()) < given().plan.rounds;
+      };
+      if (reduces()) aim_roster(opaque(step) - lag());
+      aim_legs(opaque(step));
+      const bool heard = step < lag() ||
+                         (by_engines() ? await_shipment(step - lag()) : await_meeting(self_, step));
+      if (any_thread(!heard)) return;
       self_.hold_if_asked();
       if constexpr (!kIsMoved<Element>) {
-        if (reduces) reduce(opaque(step) - lag);
+        if (reduces()) reduce();
       }
-      exchange(opaque(step));
-      if (step + 1 < end && !by_engines()) arrive(self_, step + 1);
+      exchange();
+      if (step + 1 < end() && !by_engines()) {
+        arrive(self_, step + 1);
+      } else {
+        sync_block();
+      }
     }
   }
 
  private:
+  // Read from the launch's arguments, and not from a usual call's copy, which is kept in registers.
+  DEVICE const launch_head &given() const { return argument_anew(self_.head); }
+
+  DEVICE int rounds() const { return static_cast<int>(given().plan.rounds); }
+  DEVICE int lag() const { return anew_unless_known(self_.plan.lag); }
+  DEVICE int end() const {
+    return rounds() + ((has_owners(self_.plan) || by_engines() ? 2 : 1) * lag());
+  }
+
   DEVICE bool by_engines() const {
     return anew_unless_known(self_.plan.algorithm) == ALGORITHM_ENGINES;
   }
@@ -73,19 +82,29 @@ class Staged {
   // This block's part of a slot, and where that lies in a user's buffer.
   struct Chunk {
     uint32_t in_slot;
+    uint32_t room;
     uint64_t in_user;
     uint32_t bytes;
   };
 
+  // Whole pieces, unless that would leave most blocks without one.
+  DEVICE uint32_t chunk_bytes() const {
+    const uint32_t blocks = opaque(consensus_.blocks);
+    const uint32_t share = (given().plan.slot_bytes + blocks - 1) / blocks;
+    const uint32_t unit = kLanes > 1 && share > kPieceBytes / 2 ? kPieceBytes : kWarpBytes;
+    return (share + unit - 1) & -unit;
+  }
+
   // Owners' slices alternate, round by round.
   DEVICE Chunk chunk_of(uint32_t round, int peer, flow side) const {
     const struct plan &plan = self_.plan;
-    const uint32_t in_slot = opaque(block_index()) * chunk_bytes_;
+    const uint32_t in_slot = opaque(block_index()) * chunk_bytes();
     const uint64_t slots_before =
         has_owners(plan) ? (uint64_t{anew(round)} * plan.rank_count) + peer : round;
-    const uint64_t at = (slots_before * plan.slot_bytes) + in_slot;
-    return {in_slot, slice_start(plan, side, peer) + at,
-            bytes_before(plan.bytes, at, bytes_before(plan.slot_bytes, in_slot, chunk_bytes_))};
+    const uint64_t at = (slots_before * given().plan.slot_bytes) + in_slot;
+    const uint32_t room = bytes_before(given().plan.slot_bytes, in_slot, chunk_bytes());
+    return {in_slot, room, slice_start(plan, side, peer) + at,
+            bytes_before(given().plan.bytes, at, room)};
   }
 
   // What all ranks get is then written once, in its sender's stage.
@@ -98,16 +117,16 @@ class Staged {
   }
 
   DEVICE char *input_slot(uint32_t round, int reader, int source) const {
-    return self_.stage_of(reader) +
-           STAGE_SLOT(self_.plan, self_.head.stage_layout.inbox, round, source);
+    return stage_of(given(), reader) +
+           STAGE_SLOT(self_.plan, given().stage_layout.inbox, round, source);
   }
 
   DEVICE char *result_slot(uint32_t round, int reader, int source) const {
     if (answers_in_place()) return input_slot(round, source, 1 - source);
     // Engines take results from their owner's stage to each reader's.
     if (by_engines()) reader = self_.call.rank;
-    return self_.stage_of(publishes_once() ? source : reader) +
-           STAGE_SLOT(self_.plan, self_.head.stage_layout.published, round,
+    return stage_of(given(), publishes_once() ? source : reader) +
+           STAGE_SLOT(self_.plan, given().stage_layout.published, round,
                       publishes_once() ? 0 : source);
   }
 
@@ -122,25 +141,28 @@ class Staged {
   DEVICE void aim_roster(uint32_t round) const {
     const struct plan &plan = self_.plan;
     const rank_call &call = self_.call;
-    const int first_slot = is_target(plan, call.rank) ? 1 : 0;
+    const int first_slot = is_target(plan, anew(call.rank)) ? 1 : 0;
     ROLLED
     for (int peer = thread_index(); peer < plan.rank_count; peer += kThreads) {
       const Chunk chunk = chunk_of(round, call.rank, SEND_SLICED);
-      roster_.inputs[peer] = peer == call.rank ? call.send + chunk.in_user
-                                               : input_slot(round, call.rank, peer) + chunk.in_slot;
+      roster_.inputs[peer] = peer == anew(call.rank)
+                                 ? call.send + chunk.in_user
+                                 : input_slot(round, call.rank, peer) + chunk.in_slot;
       roster_.outputs[first_slot + peer] =
-          result_slot(round, has_flow(plan, TO_ROOT) ? plan.root : peer, call.rank) + chunk.in_slot;
+          result_slot(round, has_flow(plan, TO_ROOT) ? given().plan.root : peer, call.rank) +
+          chunk.in_slot;
+      if (peer == 0) roster_.reduced_bytes = chunk.bytes;
       if (peer < first_slot)
         roster_.outputs[0] = call.recv + chunk_of(round, call.rank, RECV_SLICED).in_user;
     }
   }
 
-  DEVICE bool streams() const { return self_.plan.streaming != 0; }
+  DEVICE bool streams() const { return given().plan.streaming != 0; }
 
-  DEVICE void reduce(uint32_t round) const {
-    const int rank = self_.call.rank;
+  DEVICE void reduce() const {
+    const int rank = anew(self_.call.rank);
     const Share<uint64_t> share = {static_cast<uint32_t>(thread_index() * kPackBytes),
-                                   kThreads * kPackBytes, chunk_of(round, rank, SEND_SLICED).bytes};
+                                   kThreads * kPackBytes, anew(reread(roster_.reduced_bytes))};
     reduce_roster<Element>(self_, roster_, is_target(self_.plan, rank) + result_readers(), share,
                            consensus_.aligned(), thread_index() == 0,
                            [&](bool is_own) { return is_own && streams(); });
@@ -151,83 +173,111 @@ class Staged {
     return publishes_once() && !has_flow(self_.plan, TO_ROOT | SEND_SLICED);
   }
 
-  struct Leg {
-    char *to;  // NULL if there is nothing to copy
-    const char *from;
-    uint32_t bytes;
+  // The peers to which a direction leads: `count` of them, from `first` on and round the end.
+  struct Peers {
+    int first;
+    int count;
   };
 
-  DEVICE Leg outward(uint32_t round, int peer) const {
+  DEVICE Peers peers_of(Direction direction) const {
     const struct plan &plan = self_.plan;
-    const rank_call &call = self_.call;
-    const Chunk chunk = chunk_of(round, peer, SEND_SLICED);
-    const char *from = call.send + chunk.in_user;
-    if constexpr (kIsMoved<Element>) {
-      if (!is_source(plan, call.rank) || !is_target(plan, peer)) return {};
-      if (peer == call.rank) {
-        char *to = call.recv + chunk_of(round, peer, RECV_SLICED).in_user;
-        return {to != from ? to : nullptr, from, chunk.bytes};
-      }
-      if (is_published()) {
-        if (peer != (call.rank == 0 ? 1 : 0)) return {};
-        return {result_slot(round, peer, call.rank) + chunk.in_slot, from, chunk.bytes};
-      }
+    const int rank = anew(self_.call.rank);
+    const Peers others = {rank + 1, anew_unless_known(plan.rank_count) - 1};
+    if (direction == kInward) {
+      if (!is_target(plan, rank) || (!kIsMoved<Element> && !has_owners(plan))) return {};
+      return has_flow(plan, FROM_ROOT) ? Peers{given().plan.root, rank != given().plan.root}
+                                       : others;
     }
-    if (by_engines()) return {};
-    return {input_slot(round, peer, call.rank) + chunk.in_slot, from, chunk.bytes};
+    if constexpr (!kIsMoved<Element>) return by_engines() ? Peers{} : others;
+    // In a move a rank is its own peer too, and engines serve only the others.
+    if (!is_source(plan, rank)) return {};
+    if (has_flow(plan, TO_ROOT)) return {plan.root, !by_engines() || rank == plan.root};
+    if (by_engines()) return {rank, 1};
+    return {rank, is_published() ? 2 : plan.rank_count};
   }
 
-  DEVICE Leg inward(uint32_t round, int peer) const {
-    const struct plan &plan = self_.plan;
+  DEVICE Leg outward(uint32_t round, int peer, Chunk chunk) const {
     const rank_call &call = self_.call;
-    const bool takes =
-        kIsMoved<Element> ? peer != call.rank && is_source(plan, peer) : has_owners(plan);
-    if (!takes || !is_target(plan, call.rank)) return {};
-    const Chunk chunk = chunk_of(round, peer, RECV_SLICED);
+    const char *from = call.send + chunk.in_user;
+    if (kIsMoved<Element> && peer == call.rank)
+      return {call.recv + chunk_of(round, peer, RECV_SLICED).in_user, from};
+    char *slot = kIsMoved<Element> && is_published() ? result_slot(round, peer, call.rank)
+                                                     : input_slot(round, peer, call.rank);
+    return {slot + chunk.in_slot, from};
+  }
+
+  DEVICE Leg inward(uint32_t round, int peer, Chunk chunk) const {
+    const rank_call &call = self_.call;
     const char *slot = kIsMoved<Element> && !is_published() ? input_slot(round, call.rank, peer)
                                                             : result_slot(round, call.rank, peer);
-    return {call.recv + chunk.in_user, slot + chunk.in_slot, chunk.bytes};
+    return {call.recv + chunk.in_user, slot + chunk.in_slot};
   }
 
-  // Takes from and gives to every peer. A job is one piece of one peer's chunk, and it takes first,
-  // as the two may use one slot. In a move a rank is its own peer too.
-  DEVICE void exchange(int step) const {
-    const uint32_t peers = anew_unless_known(self_.plan.rank_count) - (kIsMoved<Element> ? 0 : 1);
-    const uint32_t pieces =
-        (opaque(static_cast<int>(chunk_bytes_)) + kPieceBytes - 1) / kPieceBytes;
-    ROLLED
-    for (uint32_t job = warp_index(); job < peers * pieces; job += kWarps) {
-      // In a move only some peers have work, which all warps should share.
-      const int peer = kIsMoved<Element>
-                           ? static_cast<int>(job / pieces)
-                           : static_cast<int>(job % peers) + (job % peers >= self_.call.rank);
-      const uint32_t start = (kIsMoved<Element> ? job % pieces : job / peers) * kPieceBytes;
-      const int behind = (kIsMoved<Element> ? 1 : 2) * self_.plan.lag;
-      const int last_round = smaller(step, static_cast<int>(self_.plan.rounds) - 1);
+  // A thread works out each, while others wait for the meeting. That leaves the registers free for
+  // the copies.
+  DEVICE void aim_legs(int step) const {
+    const struct plan &plan = self_.plan;
+    UNROLLED
+    for (int side = 0; side < kDirections; side++) {
+      const auto direction = static_cast<Direction>(side);
+      const int round = direction == kOutward ? step : step - ((kIsMoved<Element> ? 1 : 2) * lag());
+      const Peers peers =
+          static_cast<uint32_t>(round) < given().plan.rounds ? peers_of(direction) : Peers{};
+      const int first = (thread_index() + ((2 + side) * kLanes)) % kThreads;
+      auto &legs = roster_.legs[direction];
+      const bool is_outward = direction == kOutward;
+      if (first == 0) {
+        legs.count = peers.count;
+        legs.streaming = {streams() && is_outward, streams() && !is_outward};
+      }
       ROLLED
-      for (int round = step >= behind ? step - behind : step; round <= last_round;
-           round += behind) {
-        const Leg leg = round == step ? outward(round, peer) : inward(round, peer);
-        if (leg.to == nullptr) continue;
-        copy(leg.to + start, leg.from + start, bytes_before(leg.bytes, start, kPieceBytes),
-             {streams() && round == step, streams() && (round != step || peer == self_.call.rank)});
+      for (int i = first; i < peers.count; i += kThreads) {
+        const int ranks = anew_unless_known(plan.rank_count);
+        const int peer = peers.first + i - (peers.first + i < ranks ? 0 : ranks);
+        const Chunk chunk = chunk_of(round, peer, is_outward ? SEND_SLICED : RECV_SLICED);
+        legs.each[i] = is_outward ? outward(round, peer, chunk) : inward(round, peer, chunk);
+        if (is_outward && given().plan.prefetches != 0 && consensus_.aligned() &&
+            chunk.bytes >= kPackBytes)
+          prefetch(self_.call.send + chunk.in_user, chunk.bytes / kPackBytes * kPackBytes);
+        legs.bytes = has_owners(plan) ? chunk.room : chunk.bytes;
       }
     }
+  }
+
+  // A warp takes before it gives, and the same pieces, as the two may use one slot.
+  DEVICE void exchange() const {
+    const Copiers warps = {static_cast<uint32_t>(warp_index()), kWarps};
+    ROLLED
+    for (int direction = 0; direction < kDirections; direction++) {
+      if constexpr (kIsMoved<Element>) {
+        copy_legs(roster_.legs[direction], warps);
+      } else {
+        for_my_pieces(roster_.legs[direction], warps,
+                      [&](char *to, const char *from, uint32_t bytes, Streaming streaming) INLINED {
+                        copy(to, from,
+                             within_buffer(direction == kOutward ? from : to, direction, bytes),
+                             streaming);
+                      });
+      }
+    }
+  }
+
+  // The last owners' slices are short.
+  DEVICE uint32_t within_buffer(const char *at, int direction, uint32_t bytes) const {
+    if (!has_owners(self_.plan)) return bytes;
+    const char *buffer = direction == kOutward ? self_.call.send : self_.call.recv;
+    return bytes_before(given().plan.bytes, at - buffer, bytes);
   }
 
   DEVICE void copy(char *to, const char *from, uint32_t bytes, Streaming streaming) const {
-    const auto lane = static_cast<uint32_t>(lane_index());
-    const Share<uint32_t> share = {lane * kPackBytes, kWarpBytes, bytes};
-    if constexpr (kIsMoved<Element> || kLanes == 1) {
-      copy_bytes(to, from, bytes, {lane, kLanes}, streaming);
+    if constexpr (kLanes == 1) {
+      copy_piece(to, from, bytes, streaming);
     } else if (LIKELY(consensus_.aligned() && bytes % kPackBytes == 0)) {
-      // A reduction has no registers to spare for more.
-      transfer<kLoadsInFlight>(
-          share, [&](uint32_t at) { return load_pack<kPackBytes>(from + at, streaming.from); },
-          [&](uint32_t at, const Data &data) { store_pack(to + at, data, streaming.to); });
+      copy_packs(to, from, bytes, streaming);
     } else {
+      // A reduction has no registers to spare for more.
       transfer<1>(
-          share,
+          Share<uint32_t>{static_cast<uint32_t>(lane_index() * kPackBytes), kWarpBytes, bytes},
           [&](uint32_t at) {
             return load_user<Bits, kPackBytes>(from + at, bytes_before(bytes, at, kPackBytes));
           },
@@ -240,7 +290,6 @@ class Staged {
   const Rank &self_;
   Roster &roster_;
   Consensus consensus_;
-  uint32_t chunk_bytes_ = 0;
 };
 
 }  // namespace

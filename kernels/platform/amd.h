@@ -7,6 +7,7 @@
 #define PACK_ALIGNMENT
 #define BLOCK_SHARED __attribute__((shared))
 #define UNROLLED _Pragma("unroll")
+#define PAIRWISE _Pragma("unroll 2")
 #define ROLLED _Pragma("unroll 1")
 // A block is one wave on each of a compute unit's four SIMDs.
 #define KERNEL(name)                                                                           \
@@ -197,6 +198,8 @@ DEVICE void store_pack(char *to, Pack<Bytes> pack, bool /*streaming*/) {
   using Words = typename Unaligned<Bytes>::Words;
   *(__attribute__((address_space(1))) Words *)to = bit_cast<Words>(pack);
 }
+
+DEVICE void prefetch(const char * /*from*/, uint32_t /*bytes*/) {}
 
 template <class T>
 DEVICE T load_element(const char *from) {

@@ -7,6 +7,8 @@
 
 #include "kernels/args.h"
 
+// For a lambda that the compiler finds too large.
+#define INLINED __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(static_cast<bool>(condition), true)
 
 namespace {

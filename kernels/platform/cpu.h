@@ -14,6 +14,7 @@
 #define PACK_ALIGNMENT __attribute__((packed))
 #define BLOCK_SHARED
 #define UNROLLED
+#define PAIRWISE
 #define ROLLED
 #define KERNEL(name) static void name(const launch_args &args, int call_index)
 #define CALL_INDEX call_index
@@ -133,6 +134,8 @@ DEVICE void store_pack(char *to, const Pack<Bytes> &pack, [[maybe_unused]] bool 
 #endif
   __builtin_memcpy(to, &pack, Bytes);
 }
+
+DEVICE void prefetch(const char * /*from*/, uint32_t /*bytes*/) {}
 
 template <class T>
 DEVICE T load_element(const char *from) {

@@ -7,6 +7,7 @@
 #define PACK_ALIGNMENT
 #define BLOCK_SHARED __shared__
 #define UNROLLED _Pragma("unroll")
+#define PAIRWISE _Pragma("unroll 2")
 #define ROLLED _Pragma("unroll 1")
 #define KERNEL(name)                       \
   extern "C" __global__ __launch_bounds__( \
@@ -176,6 +177,14 @@ DEVICE void store_pack(char *to, Pack<Bytes> pack, bool streaming) {
   } else {
     asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(word[0]), "r"(word[1]));
   }
+}
+
+// Starts to bring whole packs, which will be read once, into the cache.
+DEVICE void prefetch([[maybe_unused]] const char *from, [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from),
+               "r"(bytes), "l"(cache_policy(true)));
+#endif
 }
 
 template <class T>

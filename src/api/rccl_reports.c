@@ -22,6 +22,8 @@ static struct choice choice_in(const struct plan *plan, bool goes_direct) {
       return (struct choice){ALGO_ONE_SHOT, RCCL_LL128};
     case ALGORITHM_LINES_TWO_SHOT:
       return (struct choice){ALGO_TWO_SHOT, RCCL_LL128};
+    case ALGORITHM_WHOLE:
+      return (struct choice){ALGO_ONE_SHOT, RCCL_SIMPLE};
     case ALGORITHM_ENGINES:
       return (struct choice){ALGO_ENGINES, RCCL_SIMPLE};
     case ALGORITHM_STAGED:

@@ -79,6 +79,7 @@ void arguments_fill(struct kernel_launch *launch, struct task *const *tasks, int
   arguments_begin(launch, tasks[0]);
   args->head.is_usual = !shape->on_cpu && !shape->takes_turns && plan->operation == OPERATION_SUM &&
                         plan->algorithm != ALGORITHM_ENGINES &&
+                        plan->algorithm != ALGORITHM_WHOLE &&
                         (plan->rounds == 1 || plan->algorithm == ALGORITHM_STAGED);
   launch->calls = count;
   launch->blocks = MAX_BLOCKS;

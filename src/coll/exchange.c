@@ -1,4 +1,5 @@
 // Queues the kernels for Send and Recv.
+#include <limits.h>
 #include <stdlib.h>
 
 #include "coll/arguments.h"
@@ -7,6 +8,9 @@
 #include "coll/launch.h"
 #include "core/config.h"
 #include "core/error.h"
+
+// With every wanted block's work counted as a pass.
+enum { PASSES_FOR_AN_USHER = 8 };
 
 // A launch's messages that are still to be queued.
 struct backlog {
@@ -50,6 +54,17 @@ static ncclResult_t refuse_crowd(void) {
               MAX_MESSAGES_PER_LAUNCH / 2);
 }
 
+// A launch that has all ranks waits for none.
+static int idle_blocks_of(const struct launch *launch) {
+  const struct shape *shape = &launch->tasks[0]->seat->crew->shape;
+  if (shape->on_cpu || launch->count == shape->rank_count) return INT_MAX;
+  return grid_idle_blocks(launch->tasks[0]);
+}
+
+static int blocks_of(const struct exchange *exchange) {
+  return exchange->entries[exchange->lane_count - 1].lane.end_block;
+}
+
 static ncclResult_t take_wave(struct launch *launch, struct backlog *backlog) {
   const struct crew *crew = launch->tasks[0]->seat->crew;
   struct kernel_launch *kernel = &launch->kernel;
@@ -71,10 +86,16 @@ static ncclResult_t take_wave(struct launch *launch, struct backlog *backlog) {
     exchange->held_rank = task->seat->rank;
     exchange->hold_microseconds = task->seat->options.hold_microseconds;
   }
-  lanes_fill(backlog->next, size, crew->shape.on_cpu ? 1 : room, exchange);
+  const uint64_t wanted = lanes_fill(backlog->next, size, crew->shape.on_cpu ? 1 : room, exchange);
+  // A few more passes by few blocks take less than an usher.
+  const int few = idle_blocks_of(launch);
+  if (blocks_of(exchange) > few && exchange->lane_count <= few &&
+      wanted <= (uint64_t)few * PASSES_FOR_AN_USHER)
+    lanes_fill(backlog->next, size, few, exchange);
   exchange->heap = crew->transport.heaps.of_rank[exchange->entries[0].lane.rank];
-  const int wanted = exchange->entries[exchange->lane_count - 1].lane.end_block;
-  kernel->blocks = wanted < room ? wanted : room;
+  kernel->blocks = blocks_of(exchange) < room ? blocks_of(exchange) : room;
+  kernel->args.head.is_usual = !crew->shape.takes_turns && exchange->hold_microseconds == 0 &&
+                               kernel->blocks == blocks_of(exchange);
   kernel->used_bytes =
       offsetof(struct launch_args, exchange.entries) + (size * sizeof *exchange->entries);
   backlog->next += size;
@@ -86,10 +107,11 @@ static ncclResult_t usher_if_needed(struct launch *launch) {
   struct kernel_launch *kernel = &launch->kernel;
   struct exchange *exchange = &kernel->args.exchange;
   const int blocks = kernel->blocks;
-  if (blocks <= exchange->lane_count || !grid_needs_usher(launch->tasks[0], blocks))
-    return ncclSuccess;
+  const int idle_blocks = idle_blocks_of(launch);
+  if (blocks <= idle_blocks || launch->tasks[0]->seat->crew->shape.takes_turns) return ncclSuccess;
+  kernel->args.head.is_usual = false;
   exchange->is_usher = true;
-  kernel->blocks = exchange->lane_count;
+  kernel->blocks = exchange->lane_count < idle_blocks ? exchange->lane_count : idle_blocks;
   TRY(launch_kernel(launch, kernel));
   exchange->is_usher = false;
   exchange->start = EXCHANGE_FOLLOWS_USHER;
@@ -101,19 +123,23 @@ static ncclResult_t usher_if_needed(struct launch *launch) {
 // A pass that advances is followed by one that finds nothing to do. With too few, the last launch
 // spins, which is only slower.
 static uint64_t count_passes(const struct exchange *exchange) {
-  enum { TURNS_FOR_NOTICES = 3 };
+  enum { TURNS_FOR_NOTICES = 2 };
   uint64_t most_turns = 0;
   int lanes = 0;
   for (int i = 0; i < exchange->lane_count; i++) {
     const struct lane *lane = &exchange->entries[i].lane;
     if (lane->kind == LANE_COPIES) continue;
-    uint64_t turns = 0;
+    uint64_t turns = 1;
+    uint64_t in_ring = 0;
     for (int j = 0; j < lane->message_count; j++) {
       const uint64_t bytes = exchange->entries[lane->first_message + j].message.bytes;
-      turns += bytes <= exchange->most_ring_bytes
-                   ? 1
-                   : TURNS_FOR_NOTICES + (bytes / exchange->window_bytes);
+      if (bytes <= exchange->most_ring_bytes) {
+        in_ring += bytes;
+      } else {
+        turns += TURNS_FOR_NOTICES + (bytes / exchange->window_bytes);
+      }
     }
+    turns += in_ring / exchange->most_ring_bytes;
     if (turns > most_turns) most_turns = turns;
     lanes++;
   }

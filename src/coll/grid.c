@@ -52,15 +52,15 @@ ncclResult_t grid_find_room(struct task *task) {
   const struct plan *plan = &task->schedule.plan;
   // Blocks of many processes on one unit slow each other by microseconds, which only a long call
   // makes up for. The extra block checks the headers, where not all do.
-  if (foreigners > 1 && !plan->streaming) {
+  const bool is_short = !plan->streaming || (!task->schedule.is_long && task->queue.capture != 0);
+  if (foreigners > 1 && is_short) {
     task->room =
         (task->room / BLOCKS_PER_UNIT) + (task->room < BLOCKS_PER_UNIT || !plan->tries_direct);
   } else if (crew_count() > RESIDENT_BLOCKS_PER_UNIT / BLOCKS_PER_UNIT) {
     task->room = (task->room + 1) / BLOCKS_PER_UNIT;
   }
   const int without_usher = most_units_held(units) / foreigners;
-  if (!plan->streaming && without_usher > 0 && task->room > without_usher)
-    task->room = without_usher;
+  if (is_short && without_usher > 0 && task->room > without_usher) task->room = without_usher;
   return ncclSuccess;
 }
 
@@ -72,15 +72,20 @@ int grid_blocks(const struct task *task, bool hopes_for_direct) {
   return blocks < task->room ? blocks : task->room;
 }
 
-// An usher costs a microsecond or two, so a short collective in a graph gets one only against a
+// An usher costs a few microseconds, so a short collective in a graph gets one only against a
 // deadlock. Its peers are seldom far behind.
 bool grid_needs_usher(const struct task *task, int blocks) {
   const struct shape *shape = &task->seat->crew->shape;
   if (shape->on_cpu || shape->takes_turns || blocks == 1) return false;
   const int units = task->queue.units.count;
   const int foreigners = count_foreigners(task->seat);
-  if (task->messages || task->schedule.plan.streaming) return 2 * blocks * (foreigners + 1) > units;
+  if (task->schedule.is_long) return blocks > grid_idle_blocks(task);
   const int held = blocks * foreigners;
   return held * crew_count() > most_units_held(units) ||
          (task->queue.capture == 0 && 2 * held > units);
+}
+
+int grid_idle_blocks(const struct task *task) {
+  const int blocks = task->queue.units.count / (2 * (count_foreigners(task->seat) + 1));
+  return blocks > 1 ? blocks : 1;
 }

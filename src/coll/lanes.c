@@ -4,7 +4,7 @@
 #include <string.h>
 
 // What a block has in flight at once. Both ends take part in a large message.
-enum { RING_BYTES_PER_BLOCK = 8 << 10, BULK_BYTES_PER_BLOCK = 32 << 10 };
+enum { RING_BYTES_PER_BLOCK = 4 << 10, BULK_BYTES_PER_BLOCK = 32 << 10 };
 
 int lanes_route(const struct message *messages, int count, int rank, int rank_count,
                 struct routed_message *routed) {
@@ -72,11 +72,12 @@ static uint64_t further_blocks(const struct routed_message *routed, uint32_t mos
   return (bytes - 1) / (in_ring ? RING_BYTES_PER_BLOCK : BULK_BYTES_PER_BLOCK);
 }
 
-void lanes_fill(struct routed_message *wave, int count, int room, struct exchange *exchange) {
+uint64_t lanes_fill(struct routed_message *wave, int count, int room, struct exchange *exchange) {
   qsort(wave, count, sizeof *wave, by_lane);
   uint64_t wishes[MAX_MESSAGES_PER_LAUNCH];
   uint64_t all_wishes = 0;
   int lanes = 0;
+  exchange->has_only_small_messages = true;
   for (int i = 0; i < count; i++) {
     if (i == 0 || lane_of(&wave[i]) != lane_of(&wave[i - 1])) {
       wishes[lanes] = 0;
@@ -85,6 +86,7 @@ void lanes_fill(struct routed_message *wave, int count, int room, struct exchang
     }
     exchange->entries[lanes - 1].lane.message_count++;
     exchange->entries[i].message = wave[i].message;
+    exchange->has_only_small_messages &= wave[i].message.bytes <= exchange->most_ring_bytes;
     const uint64_t wish = further_blocks(&wave[i], exchange->most_ring_bytes);
     wishes[lanes - 1] += wish;
     all_wishes += wish;
@@ -97,4 +99,5 @@ void lanes_fill(struct routed_message *wave, int count, int room, struct exchang
     end += further < MAX_LANE_BLOCKS ? (int)further + 1 : MAX_LANE_BLOCKS;
     exchange->entries[i].lane.end_block = end;
   }
+  return lanes + all_wishes;
 }

@@ -31,7 +31,7 @@ void lanes_order(struct routed_message *routed, int count);
 int lanes_wave_size(const struct routed_message *routed, int count);
 
 // Reorders the wave, and shares about `room` blocks among its lanes. The exchange's
-// most_ring_bytes must be set.
-void lanes_fill(struct routed_message *wave, int count, int room, struct exchange *exchange);
+// most_ring_bytes must be set. Returns how many blocks would have work.
+uint64_t lanes_fill(struct routed_message *wave, int count, int room, struct exchange *exchange);
 
 #endif

@@ -13,6 +13,7 @@ enum {
   BLOCK_PASS_BYTES = BLOCK_THREADS * GPU_PACK_BYTES,
   LEAST_ROUND_BYTES = 64 * KIB,
   DIRECT_STEPS = 3,
+  LONG_CALL_CACHES = 8,
   // Engines need a launch for each step, which fewer rounds than this do not make up for.
   ENGINES_ABOVE_BYTES = 8 * MIB,
 };
@@ -23,6 +24,10 @@ static uint64_t divide_up(uint64_t value, uint64_t divisor) {
 
 static uint64_t least(uint64_t a, uint64_t b) {
   return a < b ? a : b;
+}
+
+static uint64_t nearest_power_of_two(uint64_t value) {
+  return UINT64_C(1) << (63 - __builtin_clzll((value * 4 / 3) | 1));
 }
 
 // Of each slice.
@@ -89,14 +94,27 @@ static bool uses_engines(const struct shape *shape, const struct plan *plan) {
          plan_buffer_bytes(plan, SEND_SLICED | RECV_SLICED) > ENGINES_ABOVE_BYTES;
 }
 
-static struct choice choose(const struct shape *shape, const struct heap_layout *layout,
+// The stage has room for it only where it is wanted.
+static bool publishes_whole(const struct shape *shape, const struct scratch *scratch,
+                            const struct limits *limits, const struct plan *plan) {
+  const bool fits = plan_buffer_bytes(plan, SEND_SLICED) <= scratch->stage_layout.whole.stride;
+  const bool has_lines = HAS_OWNERS(*plan) && (shape->protocols & PROTO_LL128);
+  const bool is_flagged =
+      ((shape->protocols & PROTO_LL) && plan->bytes <= limits->words) ||
+      (has_lines && (shape->algorithm == ALGO_ONE_SHOT || plan->bytes <= limits->one_shot));
+  return fits && (shape->protocols & PROTO_SIMPLE) && !is_flagged;
+}
+
+static struct choice choose(const struct shape *shape, const struct scratch *scratch,
                             const struct plan *plan) {
   if (shape->rank_count == 1 || shape->algorithm == ALGO_DIRECT) {
     return (struct choice){ALGORITHM_STAGED, true};
   }
   if (shape->algorithm == ALGO_STAGED) return (struct choice){ALGORITHM_STAGED, false};
   if (uses_engines(shape, plan)) return (struct choice){ALGORITHM_ENGINES, false};
-  const struct limits limits = find_limits(shape, layout, plan);
+  const struct limits limits = find_limits(shape, &scratch->layout, plan);
+  if (publishes_whole(shape, scratch, &limits, plan))
+    return (struct choice){ALGORITHM_WHOLE, false};
   if (!HAS_OWNERS(*plan)) return choose_without_owners(shape, limits.words, plan);
   if (shape->algorithm == ALGO_TWO_SHOT) return (struct choice){ALGORITHM_LINES_TWO_SHOT, false};
 
@@ -129,7 +147,7 @@ static void cut_into_rounds(struct plan *plan, uint32_t slots_per_round, uint32_
 // What all ranks have staged should stay in the cache.
 static uint64_t cached_staging_bytes(const struct shape *shape) {
   const bool stays_cached = !shape->on_cpu && !shape->takes_turns && shape->one_memory;
-  return stays_cached ? shape->cache_bytes * 2 / 5 : UINT32_MAX * (uint64_t)MAX_RANKS * MAX_RANKS;
+  return stays_cached ? shape->cache_bytes / 2 : UINT32_MAX * (uint64_t)MAX_RANKS * MAX_RANKS;
 }
 
 static uint32_t staging_capacity(const struct shape *shape, const struct stage_layout *layout,
@@ -139,8 +157,12 @@ static uint32_t staging_capacity(const struct shape *shape, const struct stage_l
       ONLY_MOVES(*plan) && shape->one_memory && !HAS_FLOW(*plan, TO_ROOT | SEND_SLICED);
   const uint64_t sources = HAS_FLOW(*plan, FROM_ROOT) ? 1 : ranks;
   const uint64_t readers = is_published || plan->collective == COLLECTIVE_GATHER ? 1 : ranks;
+  // What is fetched ahead needs room too, unless there are few slots.
+  const uint64_t slots =
+      BANKS * sources * readers * (plan->prefetches && sources * readers >= 16 ? 2 : 1);
+  // A power of two gives nearly all blocks whole pieces.
   const uint64_t fitting =
-      cached_staging_bytes(shape) / (BANKS * sources * readers) / BLOCK_PASS_BYTES;
+      nearest_power_of_two(cached_staging_bytes(shape) / slots / BLOCK_PASS_BYTES);
   const uint64_t fewest = divide_up(LEAST_ROUND_BYTES / BLOCK_PASS_BYTES, ranks);
   return (uint32_t)least(is_published ? layout->published.stride : layout->inbox.stride,
                          (fitting > fewest ? fitting : fewest) * BLOCK_PASS_BYTES);
@@ -184,6 +206,9 @@ static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout
                             struct plan *plan) {
   const uint32_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES;
   const uint32_t slices = HAS_OWNERS(*plan) ? plan->rank_count : 1;
+  // Reduce and ReduceScatter do less in a round, and gain more from having fewer.
+  plan->prefetches =
+      plan->streaming && (ONLY_MOVES(*plan) || plan->collective == COLLECTIVE_ALL_REDUCE);
   if (plan->algorithm == ALGORITHM_ENGINES) {
     cut_into_rounds(plan, slices, layout->inbox.stride, pack, false);
     plan->steps = plan_last_shipping_step(plan) + plan->lag + 1;
@@ -193,6 +218,12 @@ static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout
     plan->steps = surely_direct ? DIRECT_STEPS : (int)plan->rounds + 2 + HAS_OWNERS(*plan);
   }
   return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
+}
+
+static uint64_t plan_whole(struct plan *plan) {
+  plan->rounds = 1;
+  plan->steps = 2;
+  return divide_up(plan_buffer_bytes(plan, SEND_SLICED | RECV_SLICED), BLOCK_PASS_BYTES);
 }
 
 static uint64_t plan_direct(const struct shape *shape, struct plan *plan) {
@@ -238,10 +269,11 @@ void plan_collective(const struct shape *shape, const struct scratch *scratch,
   plan->operation = request->operation;
   plan->is_signed = type->is_signed;
   plan->streaming = overflows_cache(shape, plan_traffic(plan));
+  schedule->is_long = plan_traffic(plan) > LONG_CALL_CACHES * shape->cache_bytes;
   if (request->operation == OPERATION_AVERAGE)
     plan->reciprocal = reciprocal_bits(shape->rank_count, request->type);
 
-  const struct choice choice = choose(shape, &scratch->layout, plan);
+  const struct choice choice = choose(shape, scratch, plan);
   plan->algorithm = choice.algorithm;
   plan->tries_direct = choice.tries_direct;
   if (choice.algorithm == ALGORITHM_ENGINES && shape->engines == ENGINES_QUEUED) {
@@ -255,6 +287,9 @@ void plan_collective(const struct shape *shape, const struct scratch *scratch,
   if (choice.algorithm == ALGORITHM_WORDS) {
     family = FAMILY_words;
     blocks = plan_words(&schedule->layout, plan);
+  } else if (choice.algorithm == ALGORITHM_WHOLE) {
+    family = FAMILY_bulk;
+    blocks = plan_whole(plan);
   } else if (choice.algorithm == ALGORITHM_STAGED || choice.algorithm == ALGORITHM_ENGINES) {
     family = FAMILY_bulk;
     blocks = plan_chunks(shape, &schedule->stage_layout, plan);
@@ -273,6 +308,7 @@ void plan_exchange(const struct shape *shape, const struct scratch *scratch, uin
                    struct schedule *schedule) {
   start_schedule(shape, scratch, bytes, schedule);
   schedule->plan.streaming = overflows_cache(shape, bytes * shape->rank_count);
+  schedule->is_long = schedule->plan.streaming;
   schedule->kernel = KERNEL_MESSAGES;
 }
 
@@ -283,7 +319,7 @@ uint32_t plan_most_ring_bytes(const struct shape *shape, const struct scratch *s
 }
 
 uint32_t plan_window_bytes(const struct shape *shape, const struct scratch *scratch) {
-  const uint64_t fitting = cached_staging_bytes(shape) / shape->rank_count;
+  const uint64_t fitting = nearest_power_of_two(cached_staging_bytes(shape) / shape->rank_count);
   return (uint32_t)least(scratch->inbox_bytes,
                          fitting > LEAST_ROUND_BYTES ? fitting : LEAST_ROUND_BYTES);
 }
@@ -293,6 +329,7 @@ const char *plan_algorithm_name(const struct plan *plan) {
                                       [ALGORITHM_LINES_ONE_SHOT] = "oneshot/LL128",
                                       [ALGORITHM_LINES_TWO_SHOT] = "twoshot/LL128",
                                       [ALGORITHM_STAGED] = "staged",
+                                      [ALGORITHM_WHOLE] = "oneshot/Simple",
                                       [ALGORITHM_ENGINES] = "engines"};
   return names[plan->algorithm];
 }

@@ -37,6 +37,7 @@ struct schedule {
   struct heap_layout layout;
   struct stage_layout stage_layout;
   int kernel;
+  bool is_long;  // a few microseconds more do not matter
   // More blocks than these would idle.
   int useful_blocks;
   int useful_direct_blocks;

@@ -19,11 +19,13 @@ struct bank_sizes {
   uint32_t lines;
   uint32_t rings;
   uint32_t chunks;
+  uint32_t whole;  // for one rank. PyTorch's buckets of gradients have 25 MiB and a tensor
   uint32_t least_slot;
 };
 
-static const struct bank_sizes gpu_banks = {128 * KIB, MIB, 4 * MIB, MIB, 8 * MIB, 4 * KIB};
-static const struct bank_sizes cpu_banks = {0, 16 * KIB, 256 * KIB, 32 * KIB, MIB, KIB};
+static const struct bank_sizes gpu_banks = {128 * KIB, MIB,      4 * MIB, MIB,
+                                            8 * MIB,   48 * MIB, 4 * KIB};
+static const struct bank_sizes cpu_banks = {0, 16 * KIB, 256 * KIB, 32 * KIB, MIB, MIB, KIB};
 // A lone rank only copies.
 static const struct bank_sizes lone_banks = {.chunks = 2 * LEAST_CHUNK_SLOT, .least_slot = KIB};
 
@@ -91,6 +93,10 @@ static void plan_stage(const struct shape *shape, const struct bank_sizes *banks
   layout->inbox = take_slots(&used, BANKS * ranks, stride);
   layout->published = publishes_once ? take_slots(&used, BANKS, bank_bytes / 2)
                                      : take_slots(&used, BANKS * ranks, stride);
+  const bool wants_whole =
+      shape->algorithm == ALGO_ONE_SHOT ||
+      (shape->algorithm == ALGO_AUTO && shape->takes_turns && shape->one_memory);
+  layout->whole = take_slots(&used, BANKS, wants_whole ? banks->whole : 0);
   layout->spacing = ranks > 1 ? round_up(used, STAGE_ALIGNMENT) : 0;
   scratch->inbox_bytes = (size_t)BANKS * stride;
 }

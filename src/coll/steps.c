@@ -106,7 +106,8 @@ static ncclResult_t queue_on_gpu(const struct launches *all, const struct task *
 static bool may_use_stage(const struct task *task) {
   const struct plan *plan = &task->schedule.plan;
   const bool surely_direct = plan->tries_direct && task->seat->crew->shape.one_address_space;
-  return is_by_engines(task) || (plan->algorithm == ALGORITHM_STAGED && !surely_direct);
+  return is_by_engines(task) || plan->algorithm == ALGORITHM_WHOLE ||
+         (plan->algorithm == ALGORITHM_STAGED && !surely_direct);
 }
 
 ncclResult_t queue_collective(const struct launches *all) {

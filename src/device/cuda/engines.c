@@ -4,10 +4,11 @@
 _Static_assert(MAX_FLAGS_PER_LAUNCH < 256, "one batch takes them all");
 
 #if CUDA_VERSION >= 12080
-// Only a batch can ask for copy engines. Graphs and the legacy stream take none.
+// Only a batch can ask for copy engines. Graphs and the legacy stream take none, and with the
+// stream of a green context driver 580 crashes.
 static bool takes_batches(const struct queue *queue) {
   return cuda.cuMemcpyBatchAsync && queue->capture == 0 && queue->stream &&
-         queue->stream != CU_STREAM_LEGACY;
+         queue->stream != CU_STREAM_LEGACY && queue->units.green_context == 0;
 }
 
 static ncclResult_t copy_as_batch(const struct queue *queue, const struct copy *copies, int count) {

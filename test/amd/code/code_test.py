@@ -15,7 +15,19 @@ from control_flow import Event, Filter, Function, nearest, reach
 
 ELEMENTS = ("i8", "i32", "i64", "f16", "f32", "f64", "bf16", "e4m3", "e5m2")
 FAMILIES = ("words", "lines", "bulk")
-PLAIN_KERNELS = ("knock", "ship", "await_signals")
+PLAIN_KERNELS = (
+    "knock",
+    "ship",
+    "await_signals",
+    "move_words",
+    "move_bulk",
+    "usher",
+    "fused",
+    "combine",
+    "messages",
+    "close_gate",
+    "flags",
+)
 # Four blocks of four waves fit on a compute unit only if a wave has no more.
 MOST_VECTOR_REGISTERS = 128
 
@@ -178,6 +190,17 @@ class CodeTest(unittest.TestCase):
             self.assertEqual([e for e in kernel.all("back-off") if not acquires(e)], [], name)
         (signals,) = self.functions["partccl_await_signals"].all("back-off")
         self.assertTrue(acquires(signals))
+
+    def test_moves_and_messages_release_and_acquire_their_data(self) -> None:
+        for name in ("partccl_move_bulk", "partccl_messages"):
+            kernel = self.functions[name]
+            self.assertTrue(any(map(releases_block, kernel.all("write-back"))), name)
+            self.assertTrue(kernel.all("invalidate"), name)
+            for kind in ("load", "store"):
+                wide = sum(e.space == "global" and e.width == 16 for e in kernel.all(kind))
+                self.assertGreaterEqual(wide, 8, f"{kind}s of {name}")
+        back_offs = self.functions["partccl_move_bulk"].all("back-off")
+        self.assertEqual([event for event in back_offs if not acquires(event)], [])
 
     def test_a_doorbell_follows_its_packets_and_the_write_pointer(self) -> None:
         ship = self.functions["partccl_ship"]
