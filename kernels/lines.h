@@ -43,7 +43,9 @@ class Lines {
       const int step = round * per_round;
       if (step >= steps.end) return;
       if (steps.has(step)) send(round);
+      if (!two_shot_ && self_.may_skip_results()) return;
       if (steps.has(step + 1) && !reduce(round)) return;
+      if (self_.may_skip_results()) return;
       if (two_shot_ && steps.has(step + 2) && !collect(round)) return;
     }
   }

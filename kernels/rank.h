@@ -99,6 +99,11 @@ struct Rank {
         epoch(number),
         broken(is_broken) {}
 
+  // In a call of several rounds, hearing the others is also what frees a bank.
+  DEVICE bool may_skip_results() const {
+    return !is_target(plan, call.rank) && anew_unless_known(plan.rounds) == 1;
+  }
+
   DEVICE bool ends_call() const { return head.is_usual || anew(head.end_step) == plan.steps; }
 
   DEVICE heap_state *state() const { return reinterpret_cast<heap_state *>(call.heap); }

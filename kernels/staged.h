@@ -5,17 +5,17 @@
 #ifndef PARTCCL_KERNELS_STAGED_H
 #define PARTCCL_KERNELS_STAGED_H
 
-#include "kernels/bulk.h"
+#include "kernels/stage_slots.h"
 
 namespace {
 
 template <class Element>
-class Staged {
+class Staged : StageSlots {
   using Bits = typename Element::Bits;
 
  public:
   DEVICE Staged(const Rank &self, Roster &roster, Consensus consensus)
-      : self_(self), roster_(roster), consensus_(consensus) {}
+      : StageSlots(self, consensus, kIsMoved<Element>), roster_(roster) {}
 
   DEVICE void run(Steps steps) {
     if (block_index() >= consensus_.blocks) return;
@@ -45,19 +45,6 @@ class Staged {
   }
 
  private:
-  // Read from the launch's arguments, and not from a usual call's copy, which is kept in registers.
-  DEVICE const launch_head &given() const { return argument_anew(self_.head); }
-
-  DEVICE int rounds() const { return static_cast<int>(given().plan.rounds); }
-  DEVICE int lag() const { return anew_unless_known(self_.plan.lag); }
-  DEVICE int end() const {
-    return rounds() + ((has_owners(self_.plan) || by_engines() ? 2 : 1) * lag());
-  }
-
-  DEVICE bool by_engines() const {
-    return anew_unless_known(self_.plan.algorithm) == ALGORITHM_ENGINES;
-  }
-
   // Only later launches read the counts.
   DEVICE void count_shipments(int in_this_call) const {
     if (block_index() != 0 || thread_index() != 0) return;
@@ -77,57 +64,6 @@ class Staged {
       acquire_fence();
     }
     return true;
-  }
-
-  // This block's part of a slot, and where that lies in a user's buffer.
-  struct Chunk {
-    uint32_t in_slot;
-    uint32_t room;
-    uint64_t in_user;
-    uint32_t bytes;
-  };
-
-  // Whole pieces, unless that would leave most blocks without one.
-  DEVICE uint32_t chunk_bytes() const {
-    const uint32_t blocks = opaque(consensus_.blocks);
-    const uint32_t share = (given().plan.slot_bytes + blocks - 1) / blocks;
-    const uint32_t unit = kLanes > 1 && share > kPieceBytes / 2 ? kPieceBytes : kWarpBytes;
-    return (share + unit - 1) & -unit;
-  }
-
-  // Owners' slices alternate, round by round.
-  DEVICE Chunk chunk_of(uint32_t round, int peer, flow side) const {
-    const struct plan &plan = self_.plan;
-    const uint32_t in_slot = opaque(block_index()) * chunk_bytes();
-    const uint64_t slots_before =
-        has_owners(plan) ? (uint64_t{anew(round)} * plan.rank_count) + peer : round;
-    const uint64_t at = (slots_before * given().plan.slot_bytes) + in_slot;
-    const uint32_t room = bytes_before(given().plan.slot_bytes, in_slot, chunk_bytes());
-    return {in_slot, room, slice_start(plan, side, peer) + at,
-            bytes_before(given().plan.bytes, at, room)};
-  }
-
-  // What all ranks get is then written once, in its sender's stage.
-  DEVICE bool publishes_once() const { return anew(self_.plan.one_memory) != 0 && !by_engines(); }
-
-  // With two ranks a result goes back in the slot that its input came in. That takes no more
-  // stores than publishing it, and on a CPU it halves the moves of cache lines between cores.
-  DEVICE bool answers_in_place() const {
-    return !kIsMoved<Element> && anew_unless_known(self_.plan.rank_count) == 2 && publishes_once();
-  }
-
-  DEVICE char *input_slot(uint32_t round, int reader, int source) const {
-    return stage_of(given(), reader) +
-           STAGE_SLOT(self_.plan, given().stage_layout.inbox, round, source);
-  }
-
-  DEVICE char *result_slot(uint32_t round, int reader, int source) const {
-    if (answers_in_place()) return input_slot(round, source, 1 - source);
-    // Engines take results from their owner's stage to each reader's.
-    if (by_engines()) reader = self_.call.rank;
-    return stage_of(given(), publishes_once() ? source : reader) +
-           STAGE_SLOT(self_.plan, given().stage_layout.published, round,
-                      publishes_once() ? 0 : source);
   }
 
   // The ranks to which an owner writes its results.
@@ -166,11 +102,6 @@ class Staged {
     reduce_roster<Element>(self_, roster_, is_target(self_.plan, rank) + result_readers(), share,
                            consensus_.aligned(), thread_index() == 0,
                            [&](bool is_own) { return is_own && streams(); });
-  }
-
-  // Whether a move's data is the same for all, and goes where results would.
-  DEVICE bool is_published() const {
-    return publishes_once() && !has_flow(self_.plan, TO_ROOT | SEND_SLICED);
   }
 
   // The peers to which a direction leads: `count` of them, from `first` on and round the end.
@@ -213,8 +144,8 @@ class Staged {
     return {call.recv + chunk.in_user, slot + chunk.in_slot};
   }
 
-  // A thread works out each, while others wait for the meeting. That leaves the registers free for
-  // the copies.
+  // A thread works out each, in warps that do not wait for the meeting. That leaves the registers
+  // free for the copies.
   DEVICE void aim_legs(int step) const {
     const struct plan &plan = self_.plan;
     UNROLLED
@@ -287,9 +218,7 @@ class Staged {
     }
   }
 
-  const Rank &self_;
   Roster &roster_;
-  Consensus consensus_;
 };
 
 }  // namespace

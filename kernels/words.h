@@ -118,8 +118,7 @@ class WordsOneShot {
 
   DEVICE bool take(uint32_t round) const {
     self_.hold_if_asked();
-    if (!is_target(self_.plan, self_.call.rank) && anew_unless_known(self_.plan.rounds) == 1)
-      return true;
+    if (self_.may_skip_results()) return true;
     const uint32_t own_slice = has_flow(self_.plan, SEND_SLICED) ? self_.call.rank : 0;
     const char *slots = slot(self_.published(), round, 0) +
                         (own_slice * pairs_in_slice(self_.plan) * sizeof(WordPair));

@@ -176,6 +176,12 @@ ncclResult_t group_end(void) {
 }
 
 ncclResult_t group_simulate(float *microseconds) {
-  if (open_group.depth == 1) *microseconds = calls_simulate(&open_group.calls);
+  if (open_group.depth == 1) {
+    *microseconds = calls_simulate(&open_group.calls);
+    // Any result but success discards them.
+    run_one_sided(open_group.sends.first, ncclInProgress);
+    run_one_sided(open_group.waits.first, ncclInProgress);
+    open_group.sends = open_group.waits = (struct call_list){0};
+  }
   return group_end();
 }

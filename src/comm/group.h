@@ -13,8 +13,7 @@ ncclResult_t group_end(void);
 // For a function that opened a group for its own work: notes that work's result, and ends the
 // group.
 ncclResult_t group_end_after(ncclResult_t result);
-// Ends a group. The outermost end starts none of its collectives and messages, but estimates their
-// time.
+// Ends a group. The outermost end starts none of its operations, but estimates their time.
 ncclResult_t group_simulate(float *microseconds);
 // Returns `result`. If that is an error, an open group will start nothing and fail with it.
 ncclResult_t group_note(ncclResult_t result);

@@ -90,9 +90,10 @@ static ncclResult_t advance(struct joint_work *work) {
     int deserter = 0;
     const enum gather_state state = gather_poll(gather_of(work), work->comm->rank, &deserter);
     if (state == GATHER_DESERTED) {
-      return FAIL(ncclRemoteError,
-                  "%s failed, as rank %d has died, or has aborted, revoked or destroyed its communicator",
-                  work->steps->activity, deserter);
+      return FAIL(
+          ncclRemoteError,
+          "%s failed, as rank %d has died, or has aborted, revoked or destroyed its communicator",
+          work->steps->activity, deserter);
     }
     if (state == GATHER_WAITING) {
       TRY(check_own_rank(work));

@@ -186,7 +186,8 @@ static struct export *take_live(struct exports *exports,
 
 void exports_open(struct exports *exports, const struct shared_board *board) {
   pthread_mutex_lock(&all_exports_mutex);
-  *exports = (struct exports){all_exports, board, PTHREAD_MUTEX_INITIALIZER, .retiring_mutex = PTHREAD_MUTEX_INITIALIZER};
+  *exports = (struct exports){all_exports, board, PTHREAD_MUTEX_INITIALIZER,
+                              .retiring_mutex = PTHREAD_MUTEX_INITIALIZER};
   all_exports = exports;
   pthread_mutex_unlock(&all_exports_mutex);
 }

@@ -23,7 +23,8 @@ ncclResult_t gather_open(struct gather *gather, const struct shared_board *board
                          const struct ticket *ticket) {
   gather->board = board;
   if (ticket) return host_memory.import_ticket(NULL, ticket, &gather->mapping);
-  return host_memory_allocate(board->site->rank_count * sizeof(struct mailbox), board->site->process_count > 1, &gather->mapping);
+  return host_memory_allocate(board->site->rank_count * sizeof(struct mailbox),
+                              board->site->process_count > 1, &gather->mapping);
 }
 
 bool gather_export(const struct gather *gather, struct ticket *ticket) {

@@ -20,7 +20,7 @@ struct stage {
   pthread_mutex_t asking;  // held while couriers answer, so they never take it
 
   pthread_mutex_t mutex;  // guards the rest
-  uint64_t era;  // changes under both locks. Parcels of another are from before a release
+  uint64_t era;           // changes under both locks. Parcels of another are from before a release
   bool is_announced;      // every process has been sent this one's runs
   bool has_dropped_a_run;
   struct mapping runs[MAX_RANKS];  // by their first ranks

@@ -45,7 +45,7 @@ JOB_TEST(Mismatch, CountTypeOrOperator, Threads(2), Grouped(3), Processes(3)) {
 }
 
 JOB_TEST(Mismatch, OnEveryPath, Threads(2), Processes(2)) {
-  for (const Path &path : {kOneShotLL128, kTwoShot, kDirect, kStaged}) {
+  for (const Path &path : {kOneShotLL128, kWhole, kTwoShot, kDirect, kStaged}) {
     ExpectMismatch(driver, path, {kLarge}, {kLarge / 2});
     ExpectMismatch(driver, path, {kLarge}, {kLarge, ncclFloat32, Op::kProd});
   }

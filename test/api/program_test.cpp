@@ -282,10 +282,16 @@ void Program::Run() {
       [&](const Rank &rank) { MUST(ncclCommDeregister(first[rank], registrations[rank.local])); });
 }
 
+// Siblings need each other's later calls here, and replay a graph each.
+Placement WithQueues(Placement placement) {
+  return WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=32", placement);
+}
+
 // A seed's later programs are the first ones of the seeds after it.
-JOB_TEST(RandomPrograms, MatchTheOracle, Threads(2), Threads(4), Grouped(3), Grouped(8),
-         Processes(3), Only(Needs::kMps, Processes(8)), MixedThreads(), MixedGrouped(),
-         Grouped(5, Streams::kShared), Threads(3, Streams::kGreenContexts)) {
+JOB_TEST(RandomPrograms, MatchTheOracle, WithQueues(Threads(2)), WithQueues(Threads(4)), Grouped(3),
+         Grouped(8), Processes(3), Only(Needs::kMps, Processes(8)),
+         WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=8", MixedThreads()), MixedGrouped(),
+         Grouped(5, Streams::kShared), WithQueues(Threads(3, Streams::kGreenContexts))) {
   // One AMD partition may have too few SDMA queues for all communicators, and the library says so.
   const Rank &last = driver.ranks().back();
   if (Client().kind == CLIENT_HIP && last.number > 0 && last.device == 0) driver.AllowWarnings();

@@ -42,7 +42,7 @@ Settings ScopedSettings::Exchange(const Settings &settings) {
 }
 
 std::vector<Path> EveryPath() {
-  return {kOneShotLL, kOneShotLL128, kTwoShot, kDirect, kStaged, kEngines, kDefaultPath};
+  return {kOneShotLL, kOneShotLL128, kWhole, kTwoShot, kDirect, kStaged, kEngines, kDefaultPath};
 }
 
 Settings Hold(int rank, int microseconds) {

@@ -39,6 +39,7 @@ struct Path {
 constexpr Path kDefaultPath = {"default", nullptr, nullptr, false};
 constexpr Path kOneShotLL = {"oneshot/LL", "oneshot", "LL", false};
 constexpr Path kOneShotLL128 = {"oneshot/LL128", "oneshot", "LL128", false};
+constexpr Path kWhole = {"oneshot/Simple", "oneshot", "Simple", false};
 constexpr Path kTwoShot = {"twoshot/LL128", "twoshot", nullptr, false};
 constexpr Path kDirect = {"direct", "direct", nullptr, true};
 constexpr Path kStaged = {"staged", "staged", nullptr, false};

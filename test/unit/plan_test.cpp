@@ -132,6 +132,20 @@ TEST(Scratch, StagedSlotsAreDisjointAndInsideTheStage) {
   });
 }
 
+TEST(Scratch, WholeInputsFitAndLieApartFromWhatWaitsForTheHeaders) {
+  ForManyCalls([](const shape &ranks, const scratch &heap, const schedule &planned) {
+    if (planned.plan.algorithm != ALGORITHM_WHOLE) return;
+    const stage_layout &layout = heap.stage_layout;
+    EXPECT_TRUE(ranks.takes_turns || ranks.algorithm == ALGO_ONE_SHOT);
+    EXPECT_LE(plan_buffer_bytes(&planned.plan, SEND_SLICED), layout.whole.stride);
+    ExpectDisjointBelow(
+        {RegionOf(layout.inbox, BANKS * ranks.rank_count),
+         RegionOf(layout.published, BANKS * (ranks.one_memory ? 1 : ranks.rank_count)),
+         RegionOf(layout.whole, BANKS)},
+        layout.spacing);
+  });
+}
+
 TEST(Scratch, HoldsAMessagesWindowAndItsLargestWords) {
   ForManyShapes([](const shape &ranks, const scratch &heap, std::mt19937_64 &) {
     if (ranks.rank_count == 1) return;
@@ -190,7 +204,7 @@ void ExpectFlaggedDataFits(const schedule &planned) {
 TEST(Plan, RoundsCoverTheDataAndFitTheirSlots) {
   ForManyCalls([](const shape &ranks, const scratch &, const schedule &planned) {
     const plan &steps = planned.plan;
-    if (ranks.rank_count == 1) return;
+    if (ranks.rank_count == 1 || steps.algorithm == ALGORITHM_WHOLE) return;
     const bool is_shared_out =
         HAS_OWNERS(steps) && (UsesStage(steps) || steps.algorithm == ALGORITHM_LINES_TWO_SHOT);
     const uint64_t slots_in_round = is_shared_out ? ranks.rank_count : 1;
@@ -225,7 +239,8 @@ TEST(Plan, ObeysTheSettings) {
         ExpectSoundDefault(ranks, steps);
         break;
       case ALGO_ONE_SHOT:
-        EXPECT_TRUE(steps.algorithm <= ALGORITHM_LINES_ONE_SHOT || !HAS_OWNERS(steps));
+        EXPECT_TRUE(steps.algorithm <= ALGORITHM_LINES_ONE_SHOT ||
+                    steps.algorithm == ALGORITHM_WHOLE || !HAS_OWNERS(steps));
         EXPECT_FALSE(steps.tries_direct);
         break;
       case ALGO_TWO_SHOT:
@@ -251,12 +266,13 @@ TEST(Plan, GridsAndStepsAreWhatTheKernelsCanRun) {
       EXPECT_LE(blocks, MAX_BLOCKS);
     }
     EXPECT_GE(steps.steps, steps.tries_direct ? 3 : 2);
+    const bool is_bulk = UsesStage(steps) || steps.algorithm == ALGORITHM_WHOLE;
     if (ONLY_MOVES(steps)) {
-      EXPECT_EQ(planned.kernel, UsesStage(steps) ? KERNEL_MOVE_BULK : KERNEL_MOVE_WORDS);
+      EXPECT_EQ(planned.kernel, is_bulk ? KERNEL_MOVE_BULK : KERNEL_MOVE_WORDS);
       return;
     }
     EXPECT_EQ(planned.kernel / ELEMENT_COUNT == FAMILY_lines, UsesLines(steps));
-    EXPECT_EQ(planned.kernel / ELEMENT_COUNT == FAMILY_bulk, UsesStage(steps));
+    EXPECT_EQ(planned.kernel / ELEMENT_COUNT == FAMILY_bulk, is_bulk);
   });
 }
 
