@@ -28,6 +28,32 @@ static struct shared_board *board_of(const struct call *call) {
   return &call->crew->transport.board;
 }
 
+bool copies_need_stage(const struct crew *crew) {
+  const struct site *site = &crew->transport.site;
+  for (int rank = 0; rank < site->rank_count; rank++) {
+    if (site->ranks[rank].first_on_device != 0) return true;
+  }
+  return crew->transport.board.inbox_bytes == 0;
+}
+
+// A rank's calls follow each other, so its own inbox needs no flags.
+ncclResult_t copies_queue_local(const struct seat *seat, const struct queue *queue,
+                                struct copy copy) {
+  const struct backend *backend = queue->device->backend;
+  struct shared_board *board = &seat->crew->transport.board;
+  const size_t most = board->inbox_bytes;
+  if (most == 0) return backend->copy_by_engines(queue, &copy, 1);
+  TRY(board_open_channels(board, watch_channels));
+  char *inbox =
+      host_inbox_between(board->inboxes, most, board->site->rank_count, seat->rank, seat->rank);
+  for (size_t offset = 0; offset < copy.bytes; offset += most) {
+    const size_t bytes = copy.bytes - offset < most ? copy.bytes - offset : most;
+    TRY(backend->copy(queue, inbox, (const char *)copy.from + offset, bytes));
+    TRY(backend->copy(queue, (char *)copy.to + offset, inbox, bytes));
+  }
+  return ncclSuccess;
+}
+
 static bool has_all_ranks_of_its_device(const struct call *call, int lane) {
   int missing = 0;
   for (int rank = 0; rank < call->crew->shape.rank_count; rank++) {
@@ -79,6 +105,14 @@ static ncclResult_t take_copy(void *context, int lane, struct copy copy) {
   call->lane = lane;
   call->copies[call->copy_count++] = copy;
   return ncclSuccess;
+}
+
+static ncclResult_t take_host_copy(void *context, int lane, struct copy copy) {
+  struct call *call = context;
+  TRY(flush(call));
+  if (board_has_failed(board_of(call))) return ncclSuccess;
+  const struct queue *queue = call->jobs[lane].queue;
+  return queue->device->backend->copy(queue, copy.to, copy.from, copy.bytes);
 }
 
 static int64_t *unmatched(const struct call *call, const struct copy_job *job, int source,
@@ -136,7 +170,7 @@ static ncclResult_t link_jobs(const struct call *call, int leader, int follower)
   return order_link(&first->seat->order, first->queue, call->jobs[follower].queue);
 }
 
-// Whether this end and the next are a message that takes one copy.
+// Whether this end and the next are a message that needs no flags.
 static bool goes_direct(const struct call *call, const struct message_end *send) {
   const struct message_end *receive = send + 1;
   return receive < call->ends + call->end_count && send->message.sends && !receive->message.sends &&
@@ -151,8 +185,11 @@ static ncclResult_t take_direct_copy(struct call *call, const struct message_end
     board_mark_mismatch(board_of(call), send->rank, signature_of_message(from.bytes, true),
                         from.peer, signature_of_message(to.bytes, false));
   }
-  if (from.bytes != to.bytes || to.bytes == 0) return ncclSuccess;
-  return take_copy(call, send->lane, (struct copy){to.buffer, from.buffer, to.bytes});
+  if (board_has_failed(board_of(call)) || to.bytes == 0) return ncclSuccess;
+  const struct copy copy = {to.buffer, from.buffer, to.bytes};
+  if (board_of(call)->inbox_bytes == 0) return take_copy(call, send->lane, copy);
+  const struct copy_job *owner = &call->jobs[send->lane];
+  return copies_queue_local(owner->seat, owner->queue, copy);
 }
 
 // Leaves the other messages' ends.
@@ -173,10 +210,16 @@ static ncclResult_t copy_directly(struct call *call) {
 static ncclResult_t pass_through_inboxes(struct call *call) {
   struct mapped_transport *transport = &call->crew->transport;
   TRY(board_open_channels(&transport->board, watch_channels));
-  const struct inboxes inboxes = {transport->board.channels_on_device, transport->stage.base,
-                                  transport->site.stage_bytes, call->crew->scratch.inbox_bytes,
-                                  transport->site.rank_count};
-  const struct copy_sink sink = {call, take_flag, take_copy};
+  int gpu_of_rank[MAX_RANKS];
+  for (int rank = 0; rank < transport->site.rank_count; rank++) {
+    gpu_of_rank[rank] = transport->site.ranks[rank].first_on_device;
+  }
+  const struct inboxes inboxes = {
+      transport->board.channels_on_device, transport->stage.base,
+      transport->site.stage_bytes,         call->crew->scratch.inbox_bytes,
+      transport->site.rank_count,          transport->board.inboxes,
+      transport->board.inbox_bytes,        gpu_of_rank};
+  const struct copy_sink sink = {call, take_flag, take_copy, take_host_copy};
   return plan_passage(&inboxes, call->ends, call->end_count, &sink);
 }
 

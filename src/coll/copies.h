@@ -13,8 +13,14 @@ struct copy_job {
   int count;
 };
 
-// For different ranks of one crew, whose stage is there. On the CPU the jobs have ended when this
-// returns. A mismatch or a lost peer goes to the board, and is not the result.
+bool copies_need_stage(const struct crew *crew);
+
+// One copy within the seat's GPU, in the queue of its call. It must not be empty.
+ncclResult_t copies_queue_local(const struct seat *seat, const struct queue *queue,
+                                struct copy copy);
+
+// For different ranks of one crew, whose stage is there if it is needed. On the CPU the jobs have
+// ended when this returns. A mismatch or a lost peer goes to the board, and is not the result.
 ncclResult_t copies_queue(const struct copy_job *jobs, int job_count);
 
 #endif

@@ -17,6 +17,7 @@ struct piece {
   uint64_t offset;
   uint32_t bytes;
   bool is_last;
+  bool is_on_host;
 };
 
 static ncclResult_t operate(const struct piece *piece, struct flag_operation operation) {
@@ -63,7 +64,9 @@ static ncclResult_t copy(const struct piece *piece) {
   const struct copy work = piece->end->message.sends
                                ? (struct copy){piece->inbox, own, piece->bytes}
                                : (struct copy){own, piece->inbox, piece->bytes};
-  return piece->sink->take_copy(piece->sink->context, piece->end->lane, work);
+  const struct copy_sink *sink = piece->sink;
+  return (piece->is_on_host ? sink->take_host_copy : sink->take_copy)(sink->context,
+                                                                      piece->end->lane, work);
 }
 
 static ncclResult_t hand_over(const struct piece *piece) {
@@ -86,31 +89,53 @@ static const struct phase {
     {hand_over, true, false}, {await_piece, false, true}, {copy, false, true},
 };
 
+static bool passes_host(const struct inboxes *inboxes, const struct message_end *end) {
+  return inboxes->host_inbox_bytes > 0 &&
+         inboxes->gpu_of_rank[end->rank] == inboxes->gpu_of_rank[end->message.peer];
+}
+
+static uint32_t piece_bytes(const struct inboxes *inboxes, const struct message_end *end) {
+  return passes_host(inboxes, end) ? inboxes->host_inbox_bytes : inboxes->inbox_bytes;
+}
+
+static uint64_t rounds_of(const struct inboxes *inboxes, const struct message_end *end) {
+  return end->message.bytes == 0 ? 1 : ((end->message.bytes - 1) / piece_bytes(inboxes, end)) + 1;
+}
+
+static char *inbox_of(const struct inboxes *inboxes, const struct message_end *end) {
+  if (passes_host(inboxes, end)) {
+    return host_inbox_between(inboxes->on_host, inboxes->host_inbox_bytes, inboxes->rank_count,
+                              source_of(end), destination_of(end));
+  }
+  return inboxes->stage + (destination_of(end) * inboxes->part_bytes) +
+         ((size_t)source_of(end) * inboxes->inbox_bytes);
+}
+
 static struct piece piece_of(const struct inboxes *inboxes, const struct message_end *end,
-                             uint64_t offset, const struct copy_sink *sink) {
-  const int source = source_of(end);
-  const int destination = destination_of(end);
+                             uint64_t round, const struct copy_sink *sink) {
+  const uint32_t most = piece_bytes(inboxes, end);
+  const uint64_t offset = round * most;
   const uint64_t rest = end->message.bytes - offset;
-  const bool is_last = rest <= inboxes->inbox_bytes;
+  const bool is_last = rest <= most;
   return (struct piece){
       sink,
       end,
-      channel_between(inboxes->channels, inboxes->rank_count, source, destination),
-      inboxes->stage + (destination * inboxes->part_bytes) +
-          ((size_t)source * inboxes->inbox_bytes),
+      channel_between(inboxes->channels, inboxes->rank_count, source_of(end), destination_of(end)),
+      inbox_of(inboxes, end),
       offset,
-      is_last ? (uint32_t)rest : inboxes->inbox_bytes,
-      is_last};
+      is_last ? (uint32_t)rest : most,
+      is_last,
+      passes_host(inboxes, end)};
 }
 
 static ncclResult_t plan_round(const struct inboxes *inboxes, const struct message_end *ends,
-                               size_t count, uint64_t offset, const struct copy_sink *sink) {
+                               size_t count, uint64_t round, const struct copy_sink *sink) {
   for (const struct phase *phase = phases; phase < phases + (sizeof phases / sizeof *phases);
        phase++) {
     for (const struct message_end *end = ends; end < ends + count; end++) {
       if (!(end->message.sends ? phase->of_senders : phase->of_receivers)) continue;
-      if (offset > 0 && offset >= end->message.bytes) continue;
-      const struct piece piece = piece_of(inboxes, end, offset, sink);
+      if (round >= rounds_of(inboxes, end)) continue;
+      const struct piece piece = piece_of(inboxes, end, round, sink);
       TRY(phase->work(&piece));
     }
   }
@@ -150,12 +175,13 @@ ncclResult_t plan_passage(const struct inboxes *inboxes, struct message_end *end
                           const struct copy_sink *sink) {
   qsort(ends, count, sizeof *ends, by_turn_and_lane);
   for (size_t first = 0, next = 0; first < count; first = next) {
-    uint64_t longest = 1;
+    uint64_t most_rounds = 0;
     for (; next < count && ends[next].turn == ends[first].turn; next++) {
-      if (ends[next].message.bytes > longest) longest = ends[next].message.bytes;
+      const uint64_t rounds = rounds_of(inboxes, &ends[next]);
+      if (rounds > most_rounds) most_rounds = rounds;
     }
-    for (uint64_t offset = 0; offset < longest; offset += inboxes->inbox_bytes) {
-      TRY(plan_round(inboxes, ends + first, next - first, offset, sink));
+    for (uint64_t round = 0; round < most_rounds; round++) {
+      TRY(plan_round(inboxes, ends + first, next - first, round, sink));
     }
   }
   return ncclSuccess;

@@ -20,6 +20,10 @@ struct inboxes {
   size_t part_bytes;
   uint32_t inbox_bytes;
   int rank_count;
+  // Ranks of one GPU use these in place of the stage, unless their size is 0.
+  char *on_host;
+  uint32_t host_inbox_bytes;
+  const int *gpu_of_rank;
 };
 
 // Each lane must keep the order of what it is given, but for copies that directly follow each
@@ -29,6 +33,8 @@ struct copy_sink {
   void *context;
   ncclResult_t (*take_flag)(void *context, int lane, struct flag_operation operation);
   ncclResult_t (*take_copy)(void *context, int lane, struct copy copy);
+  // For a copy to or from an inbox in host memory.
+  ncclResult_t (*take_host_copy)(void *context, int lane, struct copy copy);
 };
 
 void plan_ends(int rank, int lane, const struct message *messages, int count,

@@ -1,5 +1,6 @@
 // Work that involves no peer: all calls of a lone rank, and adding a bias.
 #include "coll/arguments.h"
+#include "coll/copies.h"
 #include "coll/lanes.h"
 #include "coll/launch.h"
 #include "core/error.h"
@@ -40,7 +41,7 @@ ncclResult_t queue_own_copies(const struct task *task) {
     receive = lanes_next_own_receive(receive, send->peer);
     const struct copy copy = {receive->buffer, send->buffer, send->bytes};
     if (copy.bytes > 0 && copy.from != copy.to) {
-      TRY(task->by_copies ? backend->copy_by_engines(&task->queue, &copy, 1)
+      TRY(task->by_copies ? copies_queue_local(task->seat, &task->queue, copy)
                           : backend->copy(&task->queue, copy.to, copy.from, copy.bytes));
     }
     receive++;

@@ -89,6 +89,7 @@ const struct backend cpu_backend = {
     .launch = launch,
     .copy = copy,
     .copy_by_engines = copy_by_engines,
+    .engines_need_host_memory = true,  // as on CUDA, so that this path runs without a GPU
     .operate_flags = operate_flags_in_kernel,
     .memory = &host_memory,
 };

@@ -136,6 +136,9 @@ struct backend {
   // A device's streams feed the same engines in the order of submission, so a copy that is behind a
   // wait in its own stream holds up those of other streams.
   bool engines_keep_order;
+  // Within one GPU, data keeps off the compute units only if `copy` takes it to pinned host memory
+  // and back.
+  bool engines_need_host_memory;
   // From 1 to MAX_FLAGS_PER_LAUNCH, in order, on pinned host memory.
   ncclResult_t (*operate_flags)(const struct queue *queue, const struct flag_operation *operations,
                                 int count);

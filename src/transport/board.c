@@ -8,7 +8,8 @@
 #include "core/error.h"
 #include "device/host_memory.h"
 
-enum { BOARD_BYTES = 65536 };
+// A far larger copy to the host has been seen to stall while all SMs were taken.
+enum { BOARD_BYTES = 65536, LARGEST_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 64 << 20 };
 _Static_assert(sizeof(struct board) <= BOARD_BYTES, "a whole number of pages holds the board");
 
 #define WRITE(word, value) __atomic_store_n(&(word), (value), __ATOMIC_SEQ_CST)
@@ -79,13 +80,28 @@ static void look_for_deaths(void *context) {
   if (board_read(&board->on_host->gates_stay_open) != 0) open_gates(board);
 }
 
-static size_t channels_bytes(const struct site *site) {
-  const size_t bytes = sizeof(struct channel) * site->rank_count * site->rank_count;
+static size_t for_all_pairs(const struct site *site, size_t bytes_each) {
+  const size_t bytes = bytes_each * site->rank_count * site->rank_count;
   return (bytes + BOARD_BYTES - 1) / BOARD_BYTES * BOARD_BYTES;
 }
 
+static uint32_t choose_inbox_bytes(const struct site *site) {
+  if (site->rank_count == 1 || !site->device->backend->engines_need_host_memory) return 0;
+  uint32_t bytes = LARGEST_INBOX_BYTES;
+  while (for_all_pairs(site, bytes) > ALL_INBOXES_BYTES) bytes /= 2;
+  return bytes;
+}
+
+static size_t channels_bytes(const struct site *site) {
+  return for_all_pairs(site, sizeof(struct channel));
+}
+
+static size_t bytes_behind(const struct shared_board *board) {
+  return channels_bytes(board->site) + for_all_pairs(board->site, board->inbox_bytes);
+}
+
 static ncclResult_t map(struct shared_board *board, const struct ticket *ticket) {
-  const size_t bytes = BOARD_BYTES + channels_bytes(board->site);
+  const size_t bytes = BOARD_BYTES + bytes_behind(board);
   if (!ticket) return host_memory_allocate(bytes, board->site->process_count > 1, &board->mapping);
   const ncclResult_t result = host_memory.import_ticket(NULL, ticket, &board->mapping);
   if (result == ncclSuccess) {
@@ -100,9 +116,11 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
                         const struct ticket *ticket) {
   board->site = site;
   pthread_mutex_init(&board->opening, NULL);
+  board->inbox_bytes = choose_inbox_bytes(site);
   TRY(map(board, ticket));
   board->on_host = (struct board *)board->mapping.base;
   board->channels = (struct channel *)(board->mapping.base + BOARD_BYTES);
+  board->inboxes = (char *)board->channels + channels_bytes(site);
   board->ticket =
       (struct ticket){.bytes = board->mapping.bytes, .descriptor = (int)board->mapping.handle};
   if (site->process_count == 1) return ncclSuccess;
@@ -132,8 +150,7 @@ static ncclResult_t open_channels(struct shared_board *board, void (*watch)(void
     TRY(service_start(&board->channel_watch, "copies", watch, board, -1));
   }
   void *on_device = NULL;
-  TRY(device->backend->memory->pin(device, board->channels, channels_bytes(board->site),
-                                   &on_device));
+  TRY(device->backend->memory->pin(device, board->channels, bytes_behind(board), &on_device));
   board->channels_on_device = on_device;
   return ncclSuccess;
 }

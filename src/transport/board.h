@@ -20,6 +20,9 @@ struct shared_board {
   // They have addresses from the start, but no memory until they are used.
   struct channel *channels;
   struct channel *_Atomic channels_on_device;
+  // One for each channel, and pinned with them. A rank's own serves copies within its stream.
+  char *inboxes;
+  uint32_t inbox_bytes;  // 0 if the communicator has no use for them
   struct service channel_watch;
   pthread_mutex_t opening;  // the channels
 };
@@ -31,8 +34,8 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
 ncclResult_t board_pin(struct shared_board *board);
 // Call once every process has opened the board. From then on, deaths are noticed.
 void board_start_watching(struct shared_board *board);
-// Lets streams reach the channels, and has `watch` called with the board now and then. Only the
-// first call that succeeds does anything.
+// Lets streams reach the channels and inboxes, and has `watch` called with the board now and then.
+// Only the first call that succeeds does anything.
 ncclResult_t board_open_channels(struct shared_board *board, void (*watch)(void *board));
 // Accepts one that is all zeros.
 void board_close(struct shared_board *board);

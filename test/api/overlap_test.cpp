@@ -3,7 +3,9 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <chrono>
+#include <optional>
 
 #include "support/job_test.h"
 
@@ -58,6 +60,20 @@ constexpr char kDoesNothing[] = R"(
 .address_size 64
 .visible .entry whole() { ret; })";
 
+bool WithinASecond(const std::function<bool()> &holds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  while (!holds()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+  }
+  return true;
+}
+
+bool IsIdle(client_stream stream) {
+  bool idle = false;
+  MUST(Client().stream_query(stream, &idle));
+  return idle;
+}
+
 // A kernel whose blocks each need an SM to themselves.
 class WholeSms {
  public:
@@ -78,12 +94,7 @@ class WholeSms {
     EXPECT_EQ(DRIVER(cuLaunchKernel)(kernel_, 512, 1, 1, 1024, 1, 1, shared_bytes_,
                                      reinterpret_cast<CUstream>(stream_), nullptr, nullptr),
               CUDA_SUCCESS);
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
-    bool idle = false;
-    while (!idle && std::chrono::steady_clock::now() < deadline) {
-      MUST(Client().stream_query(stream_, &idle));
-    }
-    return idle;
+    return WithinASecond([&] { return IsIdle(stream_); });
   }
 
  private:
@@ -122,6 +133,115 @@ JOB_TEST(Overlap, AWaitingRecvLeavesWholeSms, Only(Needs::kCuda, Threads(2)),
 JOB_TEST(Overlap, RanksThatWaitInAnAllReduceLeaveWholeSms, Only(Needs::kMps, Processes(2)),
          Only(Needs::kMps, Processes(4))) {
   ExpectRoomWhileWaiting(driver, {8000000});
+}
+
+// Block b raises words[1 + b], and stays until words[0] is raised or three seconds have passed.
+constexpr char kStays[] = R"(
+.version 7.0
+.target sm_80
+.address_size 64
+.visible .entry stay(.param .u64 words) {
+  .reg .pred %p;
+  .reg .u32 %r;
+  .reg .u64 %words, %own, %end, %now;
+  mov.u32 %r, %tid.x;
+  setp.ne.u32 %p, %r, 0;
+  @%p bra DONE;
+  ld.param.u64 %words, [words];
+  mov.u32 %r, %ctaid.x;
+  mad.wide.u32 %own, %r, 4, %words;
+  st.volatile.u32 [%own+4], 1;
+  membar.sys;
+  mov.u64 %end, %globaltimer;
+  add.u64 %end, %end, 3000000000;
+AGAIN:
+  nanosleep.u32 500000;
+  ld.volatile.u32 %r, [%words];
+  setp.ne.u32 %p, %r, 0;
+  @%p bra DONE;
+  mov.u64 %now, %globaltimer;
+  setp.lt.u64 %p, %now, %end;
+  @%p bra AGAIN;
+DONE:
+  barrier.sync 0;
+  ret;
+})";
+
+// Holds every thread of every SM, for as long as it lives.
+class FullGpu {
+ public:
+  explicit FullGpu(const Rank &rank) : stream_(rank.streams.back()) {
+    constexpr int kThreads = 512;
+    int sms = 0;
+    int threads_per_sm = 0;
+    CUfunction kernel = nullptr;
+    MUST(DRIVER(cuDeviceGetAttribute)(&sms, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, rank.device));
+    MUST(DRIVER(cuDeviceGetAttribute)(
+        &threads_per_sm, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, rank.device));
+    MUST(DRIVER(cuModuleLoadData)(&module_, kStays));
+    MUST(DRIVER(cuModuleGetFunction)(&kernel, module_, "stay"));
+    const int blocks = sms * (threads_per_sm / kThreads);
+    MUST(DRIVER(cuMemHostAlloc)(&memory_, sizeof(uint32_t) * (1 + blocks),
+                                CU_MEMHOSTALLOC_DEVICEMAP));
+    std::fill_n(words(), 1 + blocks, 0);
+    void *argument = static_cast<void *>(&memory_);
+    MUST(DRIVER(cuLaunchKernel)(kernel, blocks, 1, 1, kThreads, 1, 1, 0,
+                                reinterpret_cast<CUstream>(stream_), &argument, nullptr));
+    EXPECT_TRUE(WithinASecond([&] {
+      return std::count(words() + 1, words() + 1 + blocks, 1U) == blocks;
+    })) << "not all blocks have started";
+  }
+  ~FullGpu() {
+    EXPECT_FALSE(IsIdle(stream_)) << "the kernel has given up";
+    *words() = 1;
+    EXPECT_EQ(DRIVER(cuStreamSynchronize)(reinterpret_cast<CUstream>(stream_)), CUDA_SUCCESS);
+    EXPECT_EQ(DRIVER(cuMemFreeHost)(memory_), CUDA_SUCCESS);
+    EXPECT_EQ(DRIVER(cuModuleUnload)(module_), CUDA_SUCCESS);
+  }
+  FullGpu(const FullGpu &) = delete;
+  FullGpu &operator=(const FullGpu &) = delete;
+
+ private:
+  volatile uint32_t *words() const { return static_cast<volatile uint32_t *>(memory_); }
+
+  client_stream stream_;
+  CUmodule module_ = nullptr;
+  void *memory_ = nullptr;
+};
+
+Placement WithAQueueForEachStream(Needs needs, const Placement &placement) {
+  return WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=32", Only(needs, placement));
+}
+
+JOB_TEST(Overlap, MovesByCopyEnginesEndWhileEverySmIsHeld,
+         WithAQueueForEachStream(Needs::kCuda, Threads(2)),
+         WithAQueueForEachStream(Needs::kCuda, Grouped(3)),
+         WithAQueueForEachStream(Needs::kMps, Processes(2))) {
+  const Comm comm(driver, kDefaultPath, {{"NCCL_CTA_POLICY", "2"}});
+  // The first call pins memory, for which the driver may wait for kernels.
+  RunCalls(driver, comm, {CallOf(Operation::kAllGather, 1)});
+  for (const size_t bytes : {5, 4096, 70001, 3500003}) {
+    Calls calls = {MessageOf(1, 0, bytes), MessageOf(0, 1, bytes), MessageOf(0, 0, bytes)};
+    for (const Operation operation :
+         {Operation::kBroadcast, Operation::kAllGather, Operation::kAlltoAll, Operation::kGather,
+          Operation::kScatter}) {
+      calls.push_back(CallOf(operation, bytes, 1, ncclUint8));
+    }
+    Batch batch(driver, calls);
+    EXPECT_TRUE(driver.Drain());
+    driver.Barrier();
+    std::optional<FullGpu> kernel;
+    if (driver.drives(0)) kernel.emplace(driver.ranks()[0]);
+    driver.Barrier();
+    batch.IssueAll(comm);
+    driver.ForEachRank([&](const Rank &rank) {
+      EXPECT_TRUE(WithinASecond([&] { return IsIdle(rank.streams[0]); }))
+          << "rank " << rank.number << " with moves of " << bytes << " bytes";
+    });
+    driver.Barrier();
+    kernel.reset();
+    batch.Check();
+  }
 }
 
 size_t KernelsInCaptureOf(const Comm &comm, Batch &batch, client_stream stream) {

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <functional>
@@ -17,6 +18,9 @@ namespace {
 constexpr int kRanks = 5;
 constexpr uint32_t kInboxBytes = 4;
 constexpr size_t kPartBytes = size_t{kRanks} * kInboxBytes;
+// Machines with odd seeds have inboxes on the host, for the ranks of one GPU.
+constexpr uint32_t kHostInboxBytes = 3;
+constexpr std::array<int, kRanks> kGpuOfRank = {0, 0, 2, 0, 2};
 constexpr unsigned kSeeds = 200;
 constexpr char kGuard = -1;
 
@@ -25,7 +29,7 @@ using Group = std::vector<std::vector<message>>;  // by rank
 // Queues that each run in order, and stop at a wait. Ranks may share one.
 class Machine {
  public:
-  explicit Machine(unsigned seed) : random_(seed) {}
+  explicit Machine(unsigned seed) : random_(seed), host_inbox_bytes_(seed % 2 * kHostInboxBytes) {}
 
   int Below(int limit) { return static_cast<int>(random_() % static_cast<unsigned>(limit)); }
   size_t AnySize() { return Below((3 * kInboxBytes) + 2); }
@@ -60,8 +64,10 @@ class Machine {
                 ends.data() + ends.size() - count);
     }
     if (ends.empty()) return;
-    const inboxes layout = {channels_.data(), stage_.data(), kPartBytes, kInboxBytes, kRanks};
-    const copy_sink sink = {&queues_[queue], TakeFlag, TakeCopy};
+    const inboxes layout = {channels_.data(),  stage_.data(),    kPartBytes,
+                            kInboxBytes,       kRanks,           on_host_.data(),
+                            host_inbox_bytes_, kGpuOfRank.data()};
+    const copy_sink sink = {&queues_[queue], TakeFlag, TakeCopy, TakeHostCopy};
     EXPECT_EQ(plan_passage(&layout, ends.data(), ends.size(), &sink), ncclSuccess);
   }
 
@@ -140,7 +146,14 @@ class Machine {
     return ncclSuccess;
   }
 
+  static ncclResult_t TakeHostCopy(void *queue, int lane, copy work) {
+    EXPECT_LE(work.bytes, kHostInboxBytes);
+    return TakeCopy(queue, lane, work);
+  }
+
   std::mt19937 random_;
+  uint32_t host_inbox_bytes_;
+  std::vector<char> on_host_ = std::vector<char>(size_t{kRanks} * kRanks * kHostInboxBytes);
   std::vector<Queue> queues_{kRanks};
   std::vector<channel> channels_{size_t{kRanks} * kRanks};
   std::vector<char> stage_ = std::vector<char>(kRanks * kPartBytes);

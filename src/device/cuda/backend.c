@@ -212,6 +212,7 @@ const struct backend cuda_backend = {
     .launch = launch,
     .copy = copy,
     .copy_by_engines = cuda_copy_by_engines,
+    .engines_need_host_memory = true,
     .operate_flags = cuda_operate_flags,
     .memory = &cuda_memory,
     .streams = &cuda_streams,

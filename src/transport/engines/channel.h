@@ -3,6 +3,7 @@
 #ifndef PARTCCL_TRANSPORT_ENGINES_CHANNEL_H
 #define PARTCCL_TRANSPORT_ENGINES_CHANNEL_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 // Streams write its lower half, and wait for the whole to be at least some 32-bit value. So the
@@ -33,6 +34,11 @@ struct channel {
 static inline struct channel *channel_between(struct channel *all, int rank_count, int source,
                                               int destination) {
   return &all[(source * rank_count) + destination];
+}
+
+static inline char *host_inbox_between(char *all, size_t inbox_bytes, int rank_count, int source,
+                                       int destination) {
+  return all + (inbox_bytes * ((source * rank_count) + destination));
 }
 
 #endif
