@@ -16,8 +16,8 @@ DEVICE uint64_t meeting_number(const Rank &self, uint32_t step) {
   return (anew(self.epoch) << 24) + step;
 }
 
+// After the block's barrier.
 DEVICE void arrive(const Rank &self, uint32_t step) {
-  sync_block();
   ROLLED
   for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {
     uint64_t *flag = meeting_flag(self, self.heap_of(peer), self.call.rank);

@@ -13,6 +13,20 @@
 
 namespace {
 
+template <class Element>
+DEVICE void run_through_stage(const Rank &self, Roster &roster, Consensus consensus, Steps steps) {
+  if constexpr (!kIsInUsualCall<Element>) {
+    if (anew(self.plan.algorithm) == ALGORITHM_WHOLE) {
+      // It has work in the headers' step too.
+      Whole<Element>(self, roster).run({self.head.first_step, self.head.end_step});
+      return;
+    }
+  }
+  // A broken rank hears no headers, and so does not come here. Saying so saves registers.
+  const Rank unbroken(self.head, self.call, self.epoch, false);
+  Staged<Element>(unbroken, roster, consensus).run(steps);
+}
+
 template <kernel_family Family, class Element>
 DEVICE void run_collective(const launch_head &head, const launch_args &args, int call_index,
                            Roster &roster) {
@@ -55,11 +69,8 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
     WordsOneShot<Element>(self, workers, roster.scalars).run(steps, first_payload);
   } else if constexpr (Family == FAMILY_lines) {
     Lines<Element>(self, workers, roster.scalars).run(steps);
-  } else if (!kIsInUsualCall<Element> && anew(plan.algorithm) == ALGORITHM_WHOLE) {
-    if constexpr (!kIsInUsualCall<Element>)
-      Whole<Element>(self, roster).run({head.first_step, head.end_step});
   } else {
-    Staged<Element>(self, roster, consensus).run(steps);
+    run_through_stage<Element>(self, roster, consensus, steps);
   }
   self.finish_launch();
 }
@@ -136,7 +147,7 @@ KERNEL(partccl_usher) {
 }
 
 KERNEL(partccl_fused) {
-  run_fused(args, CALL_INDEX);
+  Fused(args, CALL_INDEX).run();
 }
 
 KERNEL(partccl_combine) {

@@ -26,9 +26,9 @@ struct Streaming {
   bool to;
 };
 
-DEVICE void copy_each_byte(char *to, const char *from, uint32_t start, uint32_t end) {
+DEVICE void copy_each_byte(char *to, const char *from, uint32_t first, uint32_t limit) {
   ROLLED
-  for (uint32_t at = start + lane_index(); at < end; at += kLanes)
+  for (uint32_t at = first + lane_index(); at < limit; at += kLanes)
     store_element(to + at, load_element<uint8_t>(from + at));
 }
 

@@ -24,6 +24,7 @@ class Direct {
       } else {
         reduce();
       }
+      sync_block();
       arrive(self_, 1);
     }
     if (steps.has(1)) await_meeting(self_, 1);

@@ -43,40 +43,63 @@ DEVICE void count_fused_calls(const Rank &first) {
   if (first.ends_call()) add_to_counter(&first.state()->calls, calls);
 }
 
-DEVICE void run_fused(const launch_args &args, int row) {
-  const int count = args.head.later_calls + 1;
-  const rank_call first_call = call_of(args.fused[row * count]);
-  await_previous_kernel();
-  const Rank first(args.head, first_call);
-  const auto for_my_calls = [&](auto visit) {
-    ROLLED
-    for (int i = block_index(); i < count; i += block_count()) {
-      const fused_call &entry = argument_anew(args).fused[(row * count) + i];
-      const launch_head head = head_of(argument_anew(args).head, entry);
-      const rank_call call = call_of(entry);
-      visit(Rank(head, call, first.epoch + i, first.broken), entry.element);
-    }
-  };
-  constexpr Workers kAlone = {0, 1};
+class Fused {
+ public:
+  DEVICE Fused(const launch_args &args, int row) : args_(args), row_(row) {}
 
-  if (args.head.first_step == 0) {
-    for_my_calls([&](const Rank &self, int /*element*/) {
-      send_headers<Moved>(self, nullptr, kOutOfReach);
-      WordsOneShot<Moved>(self, kAlone, nullptr).publish(0, 0);
-    });
-  }
-  count_fused_calls(first);
-  if (!first.ends_call()) return;
-  for_my_calls([&](const Rank &self, int element) {
-    check_headers(self);
-    if (ONLY_MOVES(self.plan)) {
-      WordsOneShot<Moved>(self, kAlone, nullptr).take(0);
-    } else {
-      with_element(element,
-                   [&](auto type) { WordsOneShot<decltype(type)>(self, kAlone, nullptr).take(0); });
+  DEVICE void run() {
+    await_previous_kernel();
+    const rank_call first_call = call_of(entry(0));
+    const Rank first(head(), first_call);
+    first_epoch_ = first.epoch;
+    is_broken_ = first.broken ? 1 : 0;
+    ROLLED
+    for (int i = block_index(); head().first_step == 0 && i < calls(); i += anew(block_count())) {
+      with_call(i, [](const Rank &self) INLINED {
+        send_headers<Moved>(self, nullptr, kOutOfReach);
+        WordsOneShot<Moved>(self, {0, 1}, nullptr).publish(0, 0);
+      });
     }
-  });
-}
+    with_call(0, [](const Rank &self) INLINED { count_fused_calls(self); });
+    ROLLED
+    for (int i = block_index(); head().end_step > 1 && i < calls(); i += anew(block_count())) {
+      with_call(i, [](const Rank &self) INLINED { check_headers(self); });
+      if (ONLY_MOVES(entry(i))) {
+        take<Moved>(i);
+      } else {
+        with_element(entry(i).element, [&](auto element) INLINED { take<decltype(element)>(i); });
+      }
+    }
+  }
+
+ private:
+  DEVICE const launch_head &head() const { return argument_anew(args_).head; }
+  DEVICE int calls() const { return head().later_calls + 1; }
+
+  DEVICE const fused_call &entry(int index) const {
+    return argument_anew(args_).fused[(anew(row_) * calls()) + index];
+  }
+
+  // Each phase reads the call afresh, so that none holds another's registers.
+  template <class Visit>
+  DEVICE void with_call(int index, Visit visit) const {
+    const fused_call &own = entry(opaque(index));
+    const launch_head own_head = head_of(head(), own);
+    const rank_call call = call_of(own);
+    visit(Rank(own_head, call, first_epoch_ + index, anew(is_broken_) != 0));
+  }
+
+  template <class Element>
+  DEVICE void take(int index) const {
+    with_call(index, [](const Rank &self)
+                         INLINED { WordsOneShot<Element>(self, {0, 1}, nullptr).take(0); });
+  }
+
+  const launch_args &args_;
+  int row_;
+  uint64_t first_epoch_ = 0;
+  uint32_t is_broken_ = 0;
+};
 
 }  // namespace
 

@@ -268,6 +268,13 @@ class Lane {
                   {streams(), streams()});
   }
 
+  DEVICE void pass_chunk(char *in_buffer, char *slot, uint32_t bytes) const {
+    copy_together(sends() ? slot : in_buffer, sends() ? in_buffer : slot, bytes,
+                  {static_cast<uint32_t>(warp_index()), kWarps},
+                  {sends() && streams(), !sends() && streams()});
+    sync_block();
+  }
+
   // Each block has a few slots in the inbox. Its mark counts the chunks that the other end has put
   // or taken, and is cleared after its last use.
   DEVICE bool pass_chunks(const lane_message &message, Notice theirs, lane_cursor &cursor) const {
@@ -295,11 +302,7 @@ class Lane {
       }
       const uint64_t at = uint64_t{(chunk * blocks) + block_} * chunk_bytes;
       char *slot = window + ((((chunk % depth) * blocks) + block_) * chunk_bytes);
-      copy_together(sends() ? slot : message.buffer + at, sends() ? message.buffer + at : slot,
-                    bytes_before(message.bytes, at, chunk_bytes),
-                    {static_cast<uint32_t>(warp_index()), kWarps},
-                    {sends() && streams(), !sends() && streams()});
-      sync_block();
+      pass_chunk(message.buffer + at, slot, bytes_before(message.bytes, at, chunk_bytes));
       if (thread_index() == 0 && (sends() || chunk + depth < chunks)) {
         if (sends()) release_fence(in_one_memory());
         store_flag(&peers_state()->marks[block_], uint64_t{chunk} + 1);

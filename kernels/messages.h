@@ -55,6 +55,16 @@ class Exchange {
 
   DEVICE bool has_other_parts() const { return !kIsUsual && parts() > block_count(); }
 
+  // Moves `index` on to a part's lane, and returns which of that lane's blocks it is.
+  DEVICE int find_lane(int part, int &index) const {
+    if (is_usher()) {
+      index = part;
+      return 0;
+    }
+    while (part >= all().entries[index].lane.end_block) index++;
+    return part - (index == 0 ? 0 : all().entries[index - 1].lane.end_block);
+  }
+
   DEVICE Sweep sweep(bool consults_board) {
     Sweep found = {};
     int gone = kNobody;
@@ -62,10 +72,7 @@ class Exchange {
     ROLLED
     for (int part = block_index(); kIsUsual ? part == block_index() : part < parts();
          part += block_count()) {
-      if (is_usher()) index = part;
-      while (!is_usher() && part >= all().entries[index].lane.end_block) index++;
-      const int first_block = index == 0 ? 0 : all().entries[index - 1].lane.end_block;
-      const int block = is_usher() ? 0 : part - first_block;
+      const int block = find_lane(part, index);
       const Lane lane(args_, index, block);
       if (lane.own().kind == LANE_COPIES) {
         if (is_first_sweep_ && !is_usher() && start() != EXCHANGE_RESUMES) lane.copy_to_self();
@@ -157,13 +164,15 @@ class Exchange {
   int part_with_gone_peer_ = kNobody;
 };
 
+// On the CPU one block has all parts, whatever the grid.
 DEVICE void run_exchange(const launch_args &args) {
-  if constexpr (kLanes > 1) {
-    if (args.head.is_usual && args.exchange.has_only_small_messages)
-      return Exchange<Known::kUsualAndSmall>(args).run();
-    if (args.head.is_usual) return Exchange<Known::kUsual>(args).run();
+  if (kLanes == 1 || !args.head.is_usual) {
+    Exchange<Known::kNothing>(args).run();
+  } else if (args.exchange.has_only_small_messages) {
+    Exchange<Known::kUsualAndSmall>(args).run();
+  } else {
+    Exchange<Known::kUsual>(args).run();
   }
-  Exchange<Known::kNothing>(args).run();
 }
 
 // Between the launches of an exchange that pauses. The gate stays open once all has ended.

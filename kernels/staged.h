@@ -27,7 +27,8 @@ class Staged : StageSlots {
                static_cast<uint32_t>(anew(step) - lag()) < given().plan.rounds;
       };
       if (reduces()) aim_roster(opaque(step) - lag());
-      aim_legs(opaque(step));
+      aim_legs<kInward>(opaque(step) - ((kIsMoved<Element> ? 1 : 2) * lag()));
+      aim_legs<kOutward>(opaque(step));
       const bool heard = step < lag() ||
                          (by_engines() ? await_shipment(step - lag()) : await_meeting(self_, step));
       if (any_thread(!heard)) return;
@@ -36,11 +37,8 @@ class Staged : StageSlots {
         if (reduces()) reduce();
       }
       exchange();
-      if (step + 1 < end() && !by_engines()) {
-        arrive(self_, step + 1);
-      } else {
-        sync_block();
-      }
+      sync_block();
+      if (step + 1 < end() && !by_engines()) arrive(self_, step + 1);
     }
   }
 
@@ -122,7 +120,8 @@ class Staged : StageSlots {
     if constexpr (!kIsMoved<Element>) return by_engines() ? Peers{} : others;
     // In a move a rank is its own peer too, and engines serve only the others.
     if (!is_source(plan, rank)) return {};
-    if (has_flow(plan, TO_ROOT)) return {plan.root, !by_engines() || rank == plan.root};
+    if (has_flow(plan, TO_ROOT))
+      return {given().plan.root, !by_engines() || rank == given().plan.root};
     if (by_engines()) return {rank, 1};
     return {rank, is_published() ? 2 : plan.rank_count};
   }
@@ -146,33 +145,31 @@ class Staged : StageSlots {
 
   // A thread works out each, in warps that do not wait for the meeting. That leaves the registers
   // free for the copies.
-  DEVICE void aim_legs(int step) const {
-    const struct plan &plan = self_.plan;
-    UNROLLED
-    for (int side = 0; side < kDirections; side++) {
-      const auto direction = static_cast<Direction>(side);
-      const int round = direction == kOutward ? step : step - ((kIsMoved<Element> ? 1 : 2) * lag());
-      const Peers peers =
-          static_cast<uint32_t>(round) < given().plan.rounds ? peers_of(direction) : Peers{};
-      const int first = (thread_index() + ((2 + side) * kLanes)) % kThreads;
-      auto &legs = roster_.legs[direction];
-      const bool is_outward = direction == kOutward;
-      if (first == 0) {
-        legs.count = peers.count;
-        legs.streaming = {streams() && is_outward, streams() && !is_outward};
-      }
-      ROLLED
-      for (int i = first; i < peers.count; i += kThreads) {
-        const int ranks = anew_unless_known(plan.rank_count);
-        const int peer = peers.first + i - (peers.first + i < ranks ? 0 : ranks);
-        const Chunk chunk = chunk_of(round, peer, is_outward ? SEND_SLICED : RECV_SLICED);
-        legs.each[i] = is_outward ? outward(round, peer, chunk) : inward(round, peer, chunk);
-        if (is_outward && given().plan.prefetches != 0 && consensus_.aligned() &&
-            chunk.bytes >= kPackBytes)
-          prefetch(self_.call.send + chunk.in_user, chunk.bytes / kPackBytes * kPackBytes);
-        legs.bytes = has_owners(plan) ? chunk.room : chunk.bytes;
-      }
+  template <Direction Way>
+  DEVICE void aim_legs(int round) const {
+    constexpr bool kIsOutward = Way == kOutward;
+    const Peers peers =
+        static_cast<uint32_t>(round) < given().plan.rounds ? peers_of(Way) : Peers{};
+    const int first = (thread_index() + ((2 + Way) * kLanes)) % kThreads;
+    auto &legs = roster_.legs[Way];
+    if (first == 0) {
+      legs.count = peers.count;
+      legs.streaming = {streams() && kIsOutward, streams() && !kIsOutward};
     }
+    ROLLED
+    for (int i = first; i < peers.count; i += kThreads) {
+      const int ranks = anew_unless_known(self_.plan.rank_count);
+      const int peer = peers.first + i - (peers.first + i < ranks ? 0 : ranks);
+      const Chunk chunk = chunk_of(round, peer, kIsOutward ? SEND_SLICED : RECV_SLICED);
+      legs.each[i] = kIsOutward ? outward(round, peer, chunk) : inward(round, peer, chunk);
+      legs.bytes = has_owners(self_.plan) ? chunk.room : chunk.bytes;
+      if (kIsOutward) fetch_ahead(chunk);
+    }
+  }
+
+  DEVICE void fetch_ahead(Chunk chunk) const {
+    if (given().plan.prefetches != 0 && consensus_.aligned() && chunk.bytes >= kPackBytes)
+      prefetch(self_.call.send + chunk.in_user, chunk.bytes / kPackBytes * kPackBytes);
   }
 
   // A warp takes before it gives, and the same pieces, as the two may use one slot.

@@ -94,12 +94,12 @@ static ncclResult_t link_streams(const struct posting *postings, const struct po
 }
 
 static ncclResult_t start_in(const struct posting *postings, const struct posting *end,
-                             struct task *tasks, struct message *messages) {
+                             struct task *tasks, int count, struct message *messages) {
   struct task *batch[MAX_RANKS];
-  int count = 0;
-  for (const struct posting *first = postings; first < end; first = end_of_rank(first, end)) {
-    batch[count] = &tasks[count];
-    describe(first, end_of_rank(first, end), messages + (first - postings), batch[count++]);
+  const struct posting *first = postings;
+  for (int i = 0; i < count; i++, first = end_of_rank(first, end)) {
+    batch[i] = &tasks[i];
+    describe(first, end_of_rank(first, end), messages + (first - postings), batch[i]);
   }
   TRY(link_streams(postings, end, true));
   TRY(tasks_submit(batch, count));
@@ -114,12 +114,12 @@ static ncclResult_t start_for_crew(const struct posting *postings, const struct 
   if (ranks == 1 && count <= FEW) {
     struct task task;
     struct message messages[FEW];
-    return start_in(postings, end, &task, messages);
+    return start_in(postings, end, &task, 1, messages);
   }
   struct task *tasks = calloc(ranks, sizeof *tasks);
   struct message *messages = calloc(count, sizeof *messages);
   const ncclResult_t result =
-      tasks && messages ? start_in(postings, end, tasks, messages) : FAIL_NO_MEMORY();
+      tasks && messages ? start_in(postings, end, tasks, (int)ranks, messages) : FAIL_NO_MEMORY();
   free(messages);
   free(tasks);
   return result;

@@ -23,7 +23,7 @@ void CaptureAndReplay(Driver &driver, const Comm &comm, Batch &batch,
 JOB_TEST(GraphMemory, IsSharedUnlessForbidden, Only(Needs::kGpu, Processes(2))) {
   const ScopedSettings logged(driver, {{"NCCL_DEBUG", "INFO"}, {"NCCL_DEBUG_SUBSYS", "TUNING"}});
   for (const bool allowed : {true, false}) {
-    const Comm comm(driver, kDefaultPath, {{"NCCL_GRAPH_REGISTER", allowed ? "1" : "0"}});
+    const Comm comm(driver, kDirect, {{"NCCL_GRAPH_REGISTER", allowed ? "1" : "0"}});
     Batch batch(driver, Sums({kCount}));
     std::optional<Graphs> graphs;
     CaptureAndReplay(driver, comm, batch, graphs);
@@ -35,7 +35,7 @@ JOB_TEST(GraphMemory, IsSharedUnlessForbidden, Only(Needs::kGpu, Processes(2))) 
 // The second batch is likely to get the first one's addresses.
 JOB_TEST(GraphMemory, AnOldGraphsMappingsServeNoOtherCall, Only(Needs::kGpu, Processes(3))) {
   std::optional<Graphs> old_graphs;
-  const Comm comm(driver);
+  const Comm comm(driver, kDirect);
   {
     Batch batch(driver, Sums({kCount}));
     CaptureAndReplay(driver, comm, batch, old_graphs);
@@ -47,7 +47,7 @@ JOB_TEST(GraphMemory, AnOldGraphsMappingsServeNoOtherCall, Only(Needs::kGpu, Pro
 }
 
 JOB_TEST(GraphMemory, ComesBackOnceTheGraphIsGone, Only(Needs::kGpu, Processes(2))) {
-  const Comm comm(driver);
+  const Comm comm(driver, kDirect);
   ExpectNoLeaks(driver, 4, [&] {
     Batch batch(driver, Sums({kCount}));
     std::optional<Graphs> graphs;

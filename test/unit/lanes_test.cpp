@@ -36,8 +36,13 @@ Group MatchedGroup(std::mt19937 &random) {
   // Only the order within a lane is agreed on.
   for (std::vector<message> &messages : group) {
     const int first = static_cast<int>(random() % group.size());
-    std::stable_partition(messages.begin(), messages.end(),
-                          [&](const message &one) { return one.sends == (one.peer >= first); });
+    std::vector<message> ordered;
+    for (const bool leads : {true, false}) {
+      for (const message &one : messages) {
+        if ((one.sends == (one.peer >= first)) == leads) ordered.push_back(one);
+      }
+    }
+    messages = ordered;
   }
   return group;
 }
