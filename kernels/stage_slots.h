@@ -34,7 +34,8 @@ class StageSlots {
 
   // Whole pieces, unless that would leave most blocks without one.
   DEVICE uint32_t chunk_bytes() const {
-    const uint32_t blocks = opaque(consensus_.blocks);
+    // AMD has no scalar registers left for the division.
+    const uint32_t blocks = anew_in_lane(static_cast<uint32_t>(opaque(consensus_.blocks)));
     const uint32_t share = (given().plan.slot_bytes + blocks - 1) / blocks;
     const uint32_t unit = kLanes > 1 && share > kPieceBytes / 2 ? kPieceBytes : kWarpBytes;
     return (share + unit - 1) & -unit;

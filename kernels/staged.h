@@ -20,8 +20,9 @@ class Staged : StageSlots {
   DEVICE void run(Steps steps) {
     if (block_index() >= consensus_.blocks) return;
     if (by_engines() && steps.has(0)) count_shipments(rounds() + lag());
+    // The launch's steps include the headers'.
     ROLLED
-    for (int step = steps.start(); step < smaller(anew_unless_known(steps.end), end()); step++) {
+    for (int step = steps.start(); step < smaller(given().end_step - 1, end()); step++) {
       const auto reduces = [&] {
         return !kIsMoved<Element> &&
                static_cast<uint32_t>(anew(step) - lag()) < given().plan.rounds;
