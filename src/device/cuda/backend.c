@@ -10,6 +10,7 @@
 enum {
   DEFAULT_HARDWARE_QUEUES = 8,
   HARDWARE_QUEUES_UNDER_MPS = 2,
+  SHARED_MEMORY_PERCENT = 40,  // enough for all the blocks that an SM holds
   FIRST_PTX_WITH_DEPENDENT_LAUNCH = 90
 };
 
@@ -77,6 +78,10 @@ static ncclResult_t describe(struct device *device) {
 // Loading a kernel at its first launch could wait for one that is spinning.
 static ncclResult_t load_kernel(CUmodule module, const char *name, CUfunction *kernel) {
   TRY(CU(cuModuleGetFunction, kernel, module, name));
+  // An SM divides its cache anew only when it is empty. If our kernels asked for different shares,
+  // one that waits would keep the others off its SMs.
+  TRY(CU(cuFuncSetAttribute, *kernel, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+         SHARED_MEMORY_PERCENT));
   return CU(cuFuncLoad, *kernel);
 }
 

@@ -30,6 +30,7 @@
   X(cuEventRecord, 2000)                      \
   X(cuFuncGetAttribute, 2020)                 \
   X(cuFuncLoad, 12040)                        \
+  X(cuFuncSetAttribute, 9000)                 \
   X(cuGetErrorString, 6000)                   \
   X(cuGraphAddDependencies, 12030)            \
   X(cuGraphAddEmptyNode, 10000)               \
