@@ -231,7 +231,8 @@ JOB_TEST(MemStats, AddUpToWhatWasAllocated, Only(Needs::kCpu, Grouped(3))) {
   });
   const int64_t rest = SettledBytes(driver) - before - total;
   EXPECT_GE(rest, 0);
-  EXPECT_LE(rest, kBoardAllowance);
+  // Each pair's inbox for copy engines has addresses, but no memory until it is used.
+  EXPECT_LE(rest, kBoardAllowance + (kMiB * driver.size() * driver.size()));
 }
 
 JOB_TEST(OneRank, HoldsNextToNothing, Threads(1)) {

@@ -249,7 +249,10 @@ CHILD_TEST(Refusals, NameTheFunctionAndWhatIsLacking) {
   EXPECT_UNSUPPORTED(ncclGetCftDeviceLeInfo, "CFT");
   EXPECT_UNSUPPORTED(ncclGetPeerDeviceLeInfo, "CFT");
   EXPECT_UNSUPPORTED(mscclLoadAlgo, "MSCCL");
-  EXPECT_UNSUPPORTED(mscclRunAlgo, "MSCCL");
+  // Not through a pointer, as the library is built with another name for the stream's type.
+  EXPECT_ERROR(mscclRunAlgo(nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, 0, ncclInt8, 0, 0,
+                            ncclSum, 0, nullptr, nullptr),
+               ncclInvalidUsage, "mscclRunAlgo: MSCCL");
   EXPECT_UNSUPPORTED(mscclUnloadAlgo, "MSCCL");
   void *pointer = &pointer;
   EXPECT_EQ(ncclGetLsaMultimemDevicePointer(nullptr, 0, &pointer), ncclInvalidUsage);

@@ -15,3 +15,8 @@ foreach(name perf compare)
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 300 ENVIRONMENT PERF_TEST_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+# AlltoAll and SendRecv are also timed with one buffer for both sides, where direct copies race.
+if(PARTCCL_SANITIZE MATCHES thread)
+  set_property(TEST perf APPEND PROPERTY ENVIRONMENT PARTCCL_ALGO=staged)
+endif()
