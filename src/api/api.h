@@ -4,6 +4,7 @@
 
 #include "comm/group.h"
 #include "core/error.h"
+#include "core/overlap.h"
 
 // Defines pNAME, and NAME as a weak alias that a profiler can override.
 #define API(result, name, parameters)                             \
@@ -15,11 +16,6 @@
 
 #define REQUIRE_POINTER(pointer) \
   TRY((pointer) ? ncclSuccess : FAIL(ncclInvalidArgument, "%s: " #pointer " is NULL", API_NAME))
-
-// Of two buffers that have `bytes` each.
-static inline bool buffers_overlap(uintptr_t a, uintptr_t b, size_t bytes) {
-  return (a < b ? b - a : a - b) < bytes;
-}
 
 static inline ncclResult_t check_data_type(ncclDataType_t type) {
   if ((unsigned)type < ncclNumTypes) return ncclSuccess;

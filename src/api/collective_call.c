@@ -32,24 +32,20 @@ ncclResult_t check_call_size(size_t count, int slices, ncclDataType_t type) {
               (int)(MAX_CALL_BYTES >> 30));
 }
 
-static bool overlap(const void *a, uint64_t a_bytes, const void *b, uint64_t b_bytes) {
-  return (uintptr_t)a < (uintptr_t)b + b_bytes && (uintptr_t)b < (uintptr_t)a + a_bytes;
-}
-
 // nccl-tests times AlltoAll with one buffer for both, and does not look at the result.
 static ncclResult_t check_overlap(const struct task *task) {
   const struct plan *plan = &task->schedule.plan;
   const uint64_t recv_bytes = plan_buffer_bytes(plan, RECV_SLICED);
-  if (task->bias && overlap(task->bias, recv_bytes, task->recv, recv_bytes)) {
+  if (task->bias && buffers_overlap(task->bias, recv_bytes, task->recv, recv_bytes)) {
     return FAIL(ncclInvalidArgument, "the bias at %p overlaps the receive buffer", task->bias);
   }
   if (!task->send || !task->recv || plan->collective == COLLECTIVE_ALL_TO_ALL ||
-      !overlap(task->send, plan_buffer_bytes(plan, SEND_SLICED), task->recv, recv_bytes)) {
+      !buffers_overlap(task->send, plan_buffer_bytes(plan, SEND_SLICED), task->recv, recv_bytes)) {
     return ncclSuccess;
   }
-  const uint64_t own_slice = plan->bytes * task->seat->rank;
-  if ((uintptr_t)task->send + (HAS_FLOW(*plan, SEND_SLICED) ? own_slice : 0) ==
-      (uintptr_t)task->recv + (HAS_FLOW(*plan, RECV_SLICED) ? own_slice : 0)) {
+  const int rank = task->seat->rank;
+  if ((uintptr_t)task->send + plan_slice_start(plan, SEND_SLICED, rank) ==
+      (uintptr_t)task->recv + plan_slice_start(plan, RECV_SLICED, rank)) {
     return ncclSuccess;
   }
   return FAIL(ncclInvalidArgument, "the buffers %p and %p overlap, but %s", task->send, task->recv,

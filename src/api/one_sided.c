@@ -26,7 +26,7 @@ static ncclResult_t check_target(const struct one_sided_call *call) {
   char *base = NULL;
   TRY(window_locate(call->window->window, call->comm->rank, put->peer, &base));
   const uintptr_t to = (uintptr_t)base + call->offset;
-  if (!buffers_overlap(to, (uintptr_t)put->from, put->bytes)) return ncclSuccess;
+  if (!buffers_overlap((const void *)to, put->bytes, put->from, put->bytes)) return ncclSuccess;
   return FAIL(ncclInvalidArgument, "the put's source at %p overlaps its target", put->from);
 }
 

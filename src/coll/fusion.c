@@ -3,6 +3,7 @@
 #include "coll/arguments.h"
 #include "coll/launch.h"
 #include "core/log.h"
+#include "core/overlap.h"
 
 // A scaled sum would have to wait for its peers' scalars before it starts.
 static bool is_fusable(const struct task *task) {
@@ -12,9 +13,9 @@ static bool is_fusable(const struct task *task) {
 }
 
 static bool writes_into(const struct task *writer, const void *buffer, uint64_t bytes) {
-  const uintptr_t start = (uintptr_t)writer->recv;
-  return writer->recv && buffer && start < (uintptr_t)buffer + bytes &&
-         (uintptr_t)buffer < start + plan_buffer_bytes(&writer->schedule.plan, RECV_SLICED);
+  return writer->recv && buffer &&
+         buffers_overlap(writer->recv, plan_buffer_bytes(&writer->schedule.plan, RECV_SLICED),
+                         buffer, bytes);
 }
 
 static bool depends_on(const struct task *later, const struct task *earlier) {

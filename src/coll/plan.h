@@ -59,6 +59,9 @@ uint32_t plan_window_bytes(const struct shape *shape, const struct scratch *scra
 static inline uint64_t plan_buffer_bytes(const struct plan *plan, enum flow side) {
   return plan->bytes * (HAS_FLOW(*plan, side) ? plan->rank_count : 1);
 }
+static inline uint64_t plan_slice_start(const struct plan *plan, enum flow side, int rank) {
+  return HAS_FLOW(*plan, side) ? plan->bytes * rank : 0;
+}
 // What all ranks together must read and write.
 uint64_t plan_traffic(const struct plan *plan);
 static inline bool plan_is_brief(const struct plan *plan) {

@@ -34,7 +34,7 @@ int plan_shipment(const struct schedule *schedule, char *const *heaps, char *sta
     char *peers_stage = stage + ((size_t)layout->spacing * peer);
     const uint64_t bytes = round_bytes(plan, round, peer);
     if (bytes > 0 && IS_SOURCE(*plan, rank) && (HAS_OWNERS(*plan) || IS_TARGET(*plan, peer))) {
-      const char *slice = send + (HAS_FLOW(*plan, SEND_SLICED) ? plan->bytes * peer : 0);
+      const char *slice = send + plan_slice_start(plan, SEND_SLICED, peer);
       transfers[count++] = (partcclTransfer_t){
           peers_stage + input, slice + round_start(plan, round, peer), bytes, NULL, peer};
     }

@@ -11,11 +11,11 @@ static int spell_as_messages(const struct task *task, struct message *messages) 
   int count = 0;
   for (int peer = 0; peer < plan->rank_count; peer++) {
     if (IS_SOURCE(*plan, rank) && IS_TARGET(*plan, peer)) {
-      char *slice = (char *)task->send + (HAS_FLOW(*plan, SEND_SLICED) ? plan->bytes * peer : 0);
+      char *slice = (char *)task->send + plan_slice_start(plan, SEND_SLICED, peer);
       messages[count++] = (struct message){slice, plan->bytes, peer, true};
     }
     if (IS_SOURCE(*plan, peer) && IS_TARGET(*plan, rank)) {
-      char *slice = (char *)task->recv + (HAS_FLOW(*plan, RECV_SLICED) ? plan->bytes * peer : 0);
+      char *slice = (char *)task->recv + plan_slice_start(plan, RECV_SLICED, peer);
       messages[count++] = (struct message){slice, plan->bytes, peer, false};
     }
   }
