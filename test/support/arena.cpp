@@ -93,6 +93,7 @@ void Arena::Allocate() {
 }
 
 void Arena::Release() {
+  if (image_before_.data != nullptr) MUST(Client().release(&image_before_, nullptr));
   if (is_cpu_segments()) {
     for (size_t done = 0; done < bytes(); done += CLIENT_SEGMENT_BYTES) MUST(ncclMemFree(At(done)));
     return;
@@ -113,14 +114,27 @@ void Arena::Upload() {
   }
 }
 
+void Arena::Restore() {
+  if (image_before_.data != nullptr) {
+    Transfer(At(0), image_before_.data, bytes());
+    return;
+  }
+  Upload();
+  MUST(Client().allocate(CLIENT_MEMORY_PLAIN, bytes(), nullptr, &image_before_));
+  Transfer(image_before_.data, At(0), bytes());
+  image_after_.resize(bytes());
+  Paint(0, bytes(), true, image_after_.data());
+}
+
 std::vector<Damage> Arena::Inspect() {
   std::vector<Damage> damages;
-  Bytes expected(std::min(Window::kBytes, bytes()));
+  Bytes painted(std::min(Window::kBytes, bytes()));
   for (size_t offset = 0; offset < bytes(); offset += Window::kBytes) {
     const size_t length = std::min(Window::kBytes, bytes() - offset);
     Transfer(driver_.window(), At(offset), length);
-    Paint(offset, length, true, expected.data());
-    if (std::memcmp(driver_.window(), expected.data(), length) != 0) {
+    if (image_after_.empty()) Paint(offset, length, true, painted.data());
+    const unsigned char *expected = image_after_.empty() ? painted.data() : &image_after_[offset];
+    if (std::memcmp(driver_.window(), expected, length) != 0) {
       Compare(offset, length, expected, damages);
     }
   }
@@ -161,7 +175,7 @@ void Arena::Transfer(void *to, const void *from, size_t bytes) const {
   driver_.Progress();
 }
 
-void Arena::Compare(size_t offset, size_t bytes, const Bytes &expected,
+void Arena::Compare(size_t offset, size_t bytes, const unsigned char *expected,
                     std::vector<Damage> &damages) {
   const unsigned char *got = driver_.window();
   size_t index = BufferAt(offset);

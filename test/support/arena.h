@@ -85,13 +85,16 @@ class Arena {
   void Allocate();
   void Release();
   void Upload();
+  // Does what Upload does. From its first use on, it and Inspect are fast, as they keep images.
+  void Restore();
   std::vector<Damage> Inspect();
 
  private:
   size_t BufferAt(size_t offset) const;
   void Paint(size_t offset, size_t bytes, bool after, unsigned char *image) const;
   void Transfer(void *to, const void *from, size_t bytes) const;
-  void Compare(size_t offset, size_t bytes, const Bytes &expected, std::vector<Damage> &damages);
+  void Compare(size_t offset, size_t bytes, const unsigned char *expected,
+               std::vector<Damage> &damages);
   bool is_cpu_segments() const { return memory_ == Memory::kSegments && !driver_.on_gpu(); }
   void FetchElement(Damage &damage);
 
@@ -100,6 +103,8 @@ class Arena {
   Memory memory_;
   std::vector<Buffer> buffers_;
   client_buffer allocation_{};
+  client_buffer image_before_{};
+  Bytes image_after_;
 };
 
 #endif

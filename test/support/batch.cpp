@@ -73,7 +73,10 @@ Call RandomCollective(Driver &driver, int ranks, unsigned lowest, unsigned highe
 }
 
 Batch::Batch(Driver &driver, Calls calls, const std::function<Memory(int rank)> &memory_of)
-    : driver_(driver), calls_(std::move(calls)), path_names_(calls_.size(), "none") {
+    : driver_(driver),
+      calls_(std::move(calls)),
+      path_names_(calls_.size(), "none"),
+      notes_(calls_.size()) {
   driver.Barrier();
   driver.Note("preparing buffers");
   for (const Rank &rank : driver.ranks()) {
@@ -176,9 +179,11 @@ ncclResult_t Batch::RegisterWindow(const Comm &comm, const Rank &rank, ncclWindo
 ncclResult_t Batch::IssueFor(const Rank &rank, const Comm &comm, size_t call, size_t lane) {
   const Call &shape = calls_[call];
   const int number = shape.RankOf(rank.number);
-  path_names_[call] = comm.path().name;
+  if (std::exchange(path_names_[call], comm.path().name) != comm.path().name) {
+    notes_[call] = "in " + Describe(call);
+  }
   if (number < 0) return ncclSuccess;
-  driver_.Note("in " + Describe(call));
+  driver_.Note(notes_[call]);
   return Invoke(shape, OperandsOf(rank, call), number, shape.Ranks(driver_.size()), comm[rank],
                 rank.streams.at(lane));
 }
@@ -205,6 +210,10 @@ void Batch::Copy(size_t from, size_t to, size_t lane) {
     MUST(Client().copy(arena.At(arena[slots[to].output].begin), arena.At(begin),
                        arena[slots[from].last].end - begin, rank.streams.at(lane)));
   });
+}
+
+void Batch::Restore() {
+  driver_.ForEachRank([&](const Rank &rank) { parts_[rank.local].arena.Restore(); });
 }
 
 void Batch::Disregard(size_t call) {

@@ -54,6 +54,9 @@ class Batch {
   // data of many calls passes through one set of buffers.
   void Copy(size_t from, size_t to, size_t lane = 0);
 
+  // After Check. Puts back the inputs and the poison, so that the calls can be made again.
+  void Restore();
+
   // Of this call's buffers, Check will look only at the guards.
   void Disregard(size_t call);
   // Check will expect this call's buffers as they were.
@@ -85,7 +88,8 @@ class Batch {
   Driver &driver_;
   Calls calls_;
   std::vector<Part> parts_;               // by local rank
-  std::vector<const char *> path_names_;  // by call
+  std::vector<const char *> path_names_;  // by call, as is the next
+  std::vector<std::string> notes_;
 };
 
 // Issues the calls and checks them, and that the communicator is healthy.

@@ -49,6 +49,8 @@ class Driver {
   size_t Effort(size_t gpu, size_t cpu, size_t brief) const;
   // The same sequence on every driver.
   uint64_t Random();
+  size_t Below(size_t limit) { return Random() % limit; }
+  bool OneIn(size_t odds) { return Below(odds) == 0; }
   // Collective. Starts the sequence that API_TEST_SEED=`seed` gives. A failure's report names it.
   void Reseed(uint64_t seed);
 

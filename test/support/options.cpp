@@ -12,7 +12,10 @@ uint64_t Number(const char *variable) {
 }  // namespace
 
 const Options &Options::Get() {
-  static const Options kOptions = {Number("API_TEST_SEED"), Number("API_TEST_PROGRAMS"),
+  static const Options kOptions = {Number("API_TEST_SEED"),
+                                   Number("API_TEST_PROGRAMS"),
+                                   Number("API_TEST_SOAK_CALLS"),
+                                   Number("API_TEST_KILLS"),
                                    static_cast<int>(Number("API_TEST_STALL_SECONDS")),
                                    kSanitized || Number("API_TEST_BRIEF") != 0,
                                    Number("API_TEST_VERBOSE") != 0};

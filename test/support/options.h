@@ -12,7 +12,9 @@ constexpr bool kSanitized = false;
 
 struct Options {
   uint64_t seed;
-  uint64_t programs;  // 0 for the usual number
+  uint64_t programs;  // 0 for the usual number, as in the next two
+  uint64_t soak_calls;
+  uint64_t kills;
   int stall_seconds;  // 0 for the back end's default
   bool brief;
   bool verbose;

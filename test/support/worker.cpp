@@ -20,6 +20,11 @@
 
 namespace {
 
+int ProgramOutput() {
+  static const int kDescriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  return kDescriptor;
+}
+
 void SetEnvironment(const char *words) {
   std::istringstream stream(words);
   for (std::string word; stream >> word;) {
@@ -51,6 +56,10 @@ std::string ReadOutput(int descriptor) {
   return text;
 }
 
+void Announce(const std::string &line) {
+  MUST_SYSTEM(dprintf(ProgramOutput(), "%s\n", line.c_str()) >= 0);
+}
+
 std::string Worker::output() const {
   return ReadOutput(output_);
 }
@@ -61,6 +70,7 @@ void Worker::Start(int process, const char *environment) {
   MUST_SYSTEM(fcntl(output_, F_SETFL, O_APPEND) == 0);
   std::array<int, 2> ends{};
   MUST_SYSTEM(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
+  MUST_SYSTEM(ProgramOutput() >= 0);
   (void)std::fflush(nullptr);
   pid_ = fork();
   MUST_SYSTEM(pid_ >= 0);

@@ -36,5 +36,7 @@ class Worker {
 };
 
 std::string ReadOutput(int descriptor);
+// Prints a line at once, also from a worker, whose own output is held back.
+void Announce(const std::string &line);
 
 #endif
