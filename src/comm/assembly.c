@@ -30,7 +30,8 @@ ncclResult_t assembly_convene(struct assembly *assembly) {
 }
 
 // Ranks leave when they see a death, so the worst fate is the likeliest cause.
-ncclResult_t assembly_check_attendance(const struct assembly *assembly) {
+static ncclResult_t check_attendance(void *context) {
+  const struct assembly *assembly = context;
   const struct ncclComm *parent = assembly->parent;
   enum presence worst = RANK_PRESENT;
   int absentee = -1;
@@ -44,6 +45,10 @@ ncclResult_t assembly_check_attendance(const struct assembly *assembly) {
   if (absentee < 0) return ncclSuccess;
   return FAIL(ncclRemoteError, "%s cannot end, as rank %d %s", motion_names[assembly->motion.kind],
               absentee, health_describe_fate(worst));
+}
+
+struct lookouts assembly_lookouts(struct assembly *assembly, struct lookout always) {
+  return (struct lookouts){always, {assembly->parent ? check_attendance : NULL, assembly}};
 }
 
 static ncclResult_t enter(const struct assembly *assembly, struct bootstrap **bootstrap) {
@@ -60,14 +65,15 @@ void assembly_call_off(const struct assembly *assembly) {
   bootstrap_leave(bootstrap);
 }
 
-static ncclResult_t exchange(const struct assembly *assembly, struct lookout lookout,
+static ncclResult_t exchange(struct assembly *assembly, struct lookout lookout,
                              struct motion *motions) {
   motions[0] = assembly->motion;
   if (attendance(assembly) == 1) return ncclSuccess;
-  TRY(lookout.look(lookout.context, false));
+  TRY(lookout_ask(lookout));
+  TRY(check_attendance(assembly));
   struct bootstrap *bootstrap = NULL;
   TRY(enter(assembly, &bootstrap));
-  bootstrap_post_lookout(bootstrap, lookout);
+  bootstrap_post_lookouts(bootstrap, assembly_lookouts(assembly, lookout));
   ncclResult_t result =
       bootstrap_all_gather(bootstrap, &assembly->motion, sizeof *motions, motions);
   // Nobody may go on, and destroy the parent, while others would still take that for desertion.

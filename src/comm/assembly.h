@@ -38,7 +38,7 @@ ncclResult_t assembly_convene(struct assembly *assembly);
 ncclResult_t assembly_hold(struct assembly *assembly, struct lookout lookout, struct berth *berth);
 // In place of that: makes the others fail rather than wait.
 void assembly_call_off(const struct assembly *assembly);
-// For the lookout: fails if a rank that is expected has left the parent.
-ncclResult_t assembly_check_attendance(const struct assembly *assembly);
+// Adds one that fails if a rank that is expected has left the parent, if there is a parent.
+struct lookouts assembly_lookouts(struct assembly *assembly, struct lookout always);
 
 #endif

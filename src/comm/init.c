@@ -158,14 +158,13 @@ static bool parent_was_interrupted(const struct init *init) {
          init->assembly.parent->interruptions != init->parents_interruptions;
 }
 
-static ncclResult_t look_out(void *context, bool all_have_come) {
+static ncclResult_t look_out(void *context) {
   const struct init *init = context;
   if (init->comm && init->comm->interruptions > 0)
     return FAIL(ncclInvalidUsage, "init was stopped by ncclCommAbort");
   if (parent_was_interrupted(init))
     return FAIL(ncclInvalidUsage, "init was stopped, as the parent was aborted or revoked");
-  if (all_have_come || !init->assembly.parent) return ncclSuccess;
-  return assembly_check_attendance(&init->assembly);
+  return ncclSuccess;
 }
 
 static void log_completion(const struct init *init) {
@@ -198,7 +197,9 @@ static ncclResult_t find_childs_seat(struct init *init) {
 static ncclResult_t form(struct init *init) {
   struct bootstrap *bootstrap = NULL;
   TRY(join(&init->berth, &init->comm->config, &bootstrap));
-  if (bootstrap) bootstrap_post_lookout(bootstrap, (struct lookout){look_out, init});
+  if (bootstrap)
+    bootstrap_post_lookouts(bootstrap,
+                            assembly_lookouts(&init->assembly, (struct lookout){look_out, init}));
   const ncclResult_t result = form_communicator(init, bootstrap);
   bootstrap_leave(bootstrap);
   TRY(result);

@@ -3,6 +3,7 @@ target_sources(partccl_objects PRIVATE
   affinity.c
   config.c
   config_sources.c
+  descriptors.c
   error.c
   log.c
   log_output.c

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "core/config.h"
-#include "nccl.h"
+#include "core/lookout.h"
 
 enum { BOOTSTRAP_MAX_RANKS = 65536, BOOTSTRAP_MAX_RECORD_BYTES = 4096 };
 
@@ -17,11 +17,11 @@ struct job_secret {
 
 struct bootstrap;
 
-// Asked now and then during a wait, which ends with any error that it gives. Until all ranks have
-// come, the root cannot tell that one of them never will.
-struct lookout {
-  ncclResult_t (*look)(void *context, bool all_have_come);
-  void *context;
+// Both are asked during a wait. The second is only until all ranks have come, as till then the root
+// cannot tell that one of them never will.
+struct lookouts {
+  struct lookout always;
+  struct lookout for_absentees;
 };
 
 // Starts a root in this process, unless NCCL_COMM_ID leaves that to rank 0.
@@ -38,7 +38,7 @@ void bootstrap_discard(const ncclUniqueId *id);
 // Does not wait for the other ranks.
 ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id, int rank,
                             int rank_count, struct bootstrap **bootstrap);
-void bootstrap_post_lookout(struct bootstrap *bootstrap, struct lookout lookout);
+void bootstrap_post_lookouts(struct bootstrap *bootstrap, struct lookouts lookouts);
 // Fills `records` with every rank's record, in rank order. Fails on every rank, with the cause, if
 // a rank is repeated or has left, if rank counts or record sizes differ, or at the time limit.
 ncclResult_t bootstrap_all_gather(struct bootstrap *bootstrap, const void *record,

@@ -16,7 +16,6 @@ enum {
   // The root knows who is missing, so its time limit should run out first.
   ROOT_GRACE_SECONDS = 2,
   LONGEST_RETRY_MILLISECONDS = 64,
-  LOOKOUT_MICROSECONDS = 20000,
 };
 
 struct bootstrap {
@@ -24,7 +23,7 @@ struct bootstrap {
   struct greeting greeting;
   int socket;         // -1 until connected
   struct root *root;  // if it runs in this process
-  struct lookout lookout;
+  struct lookouts lookouts;
   bool all_have_come;
 };
 
@@ -37,8 +36,8 @@ static bool is_derived(const struct bootstrap *bootstrap) {
 }
 
 static ncclResult_t look_out(const struct bootstrap *bootstrap) {
-  const struct lookout *lookout = &bootstrap->lookout;
-  return lookout->look ? lookout->look(lookout->context, bootstrap->all_have_come) : ncclSuccess;
+  TRY(lookout_ask(bootstrap->lookouts.always));
+  return bootstrap->all_have_come ? ncclSuccess : lookout_ask(bootstrap->lookouts.for_absentees);
 }
 
 static int connect_and_greet(struct bootstrap *bootstrap, int64_t deadline) {
@@ -141,8 +140,8 @@ ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id,
   return result;
 }
 
-void bootstrap_post_lookout(struct bootstrap *bootstrap, struct lookout lookout) {
-  bootstrap->lookout = lookout;
+void bootstrap_post_lookouts(struct bootstrap *bootstrap, struct lookouts lookouts) {
+  bootstrap->lookouts = lookouts;
 }
 
 static void send_record(const struct bootstrap *bootstrap, const void *record, size_t bytes,
