@@ -79,8 +79,7 @@ ncclResult_t tasks_submit_group(struct task *tasks, size_t count) {
     if (size > 0) remove_batch(&pending, batch, size);
     if (held_size > 0) {
       if (fusion_append(held, held_size, batch, size)) continue;
-      const ncclResult_t result = tasks_submit(held, held_size);
-      if (first_error == ncclSuccess) first_error = result;
+      keep_first_error(&first_error, tasks_submit(held, held_size));
     }
     memcpy((void *)held, (const void *)batch, size * sizeof *batch);
     held_size = size;

@@ -12,6 +12,12 @@ static pthread_mutex_t forming_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct crew *forming;
 static atomic_int crews_of_several_ranks;
 
+IN_FORKED_CHILD(forget_crews) {
+  pthread_mutex_init(&forming_mutex, NULL);
+  forming = NULL;
+  crews_of_several_ranks = 0;
+}
+
 static ncclResult_t find_or_form(const ncclUniqueId *id, struct crew **found) {
   for (*found = id ? forming : NULL; *found; *found = (*found)->next_forming) {
     if (memcmp(&(*found)->id, id, sizeof *id) == 0) return ncclSuccess;
@@ -99,6 +105,13 @@ void crew_leave(struct seat *seat) {
   for (int rank = 0; rank < MAX_RANKS; rank++) free_seat(crew->seats[rank]);
   pthread_mutex_destroy(&crew->mutex);
   free(crew);
+}
+
+void crew_withdraw(struct seat *seat, ncclResult_t result) {
+  const struct mapped_transport *transport = &seat->crew->transport;
+  seat->launch_error = result;
+  gather_leave_excuse(&transport->gather, seat->rank, error_text_of_thread());
+  board_mark_departure(&transport->board, seat->rank, RANK_REVOKED);
 }
 
 int crew_count(void) {

@@ -68,6 +68,10 @@ void crew_stop_forming(struct crew *crew);
 // The last rank to leave frees the crew, and all its seats.
 void crew_leave(struct seat *seat);
 
+// Peers would wait for a call that cannot start, so the rank counts as revoked, and its later calls
+// fail with `result`. They are given this thread's latest error as the cause.
+void crew_withdraw(struct seat *seat, ncclResult_t result);
+
 // The communicators of several ranks that this process has a part in.
 int crew_count(void);
 

@@ -67,8 +67,7 @@ ncclResult_t endings_run(struct ending *list) {
   while (list) {
     struct ending *ending = list;
     list = ending->next;
-    const ncclResult_t result = run(ending);
-    if (error == ncclSuccess) error = result;
+    keep_first_error(&error, run(ending));
   }
   return error;
 }

@@ -27,10 +27,6 @@ struct group {
 
 static _Thread_local struct group open_group;
 
-static void keep_first_error(ncclResult_t *first, ncclResult_t result) {
-  if (*first == ncclSuccess) *first = result;
-}
-
 void group_start(void) {
   open_group.depth++;
 }

@@ -129,8 +129,7 @@ ncclResult_t postings_start(const struct posting *postings, size_t count) {
   ncclResult_t first_error = ncclSuccess;
   for (size_t first = 0, end = 0; first < count; first = end) {
     while (end < count && postings[end].comm->seat->crew == postings[first].comm->seat->crew) end++;
-    const ncclResult_t result = start_for_crew(postings + first, postings + end);
-    if (first_error == ncclSuccess) first_error = result;
+    keep_first_error(&first_error, start_for_crew(postings + first, postings + end));
   }
   return first_error;
 }

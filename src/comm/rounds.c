@@ -131,7 +131,7 @@ ncclResult_t rounds_run(struct joint_work *list, ncclResult_t error) {
       }
       *link = work->next;
       conclude(work, result);
-      if (error == ncclSuccess) error = result;
+      keep_first_error(&error, result);
       sleep = 0;
     }
   }

@@ -4,7 +4,7 @@ target_sources(partccl_objects PRIVATE
   config.c
   config_sources.c
   descriptors.c
-  error.c
+  error.c fork.c
   log.c
   log_output.c
   setting_spelling.c

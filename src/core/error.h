@@ -19,6 +19,10 @@ const char *error_text_of_process(void);
   (error_report(__FILE_NAME__, __LINE__, (system_error), __VA_ARGS__), ncclSystemError)
 #define FAIL_NO_MEMORY() FAIL(ncclSystemError, "out of host memory in %s", __func__)
 
+static inline void keep_first_error(ncclResult_t *first, ncclResult_t result) {
+  if (*first == ncclSuccess) *first = result;
+}
+
 #define TRY(call)                           \
   do {                                      \
     const ncclResult_t tried = (call);      \

@@ -1,7 +1,10 @@
+enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
+
 // Rounds alternate between two banks. A rank starts a round only when all have posted the previous
 // one, and so have finished reading the one before, whose bank it takes.
 #include "transport/gather.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "device/host_memory.h"
@@ -9,6 +12,8 @@
 struct mailbox {
   uint64_t rounds;  // posted
   char records[BANKS][GATHER_RECORD_BYTES];
+  atomic_int excuse_state;
+  char excuse[ERROR_TEXT_BYTES];
 };
 
 static struct mailbox *mailbox_of(const struct gather *gather, int rank) {
@@ -62,4 +67,17 @@ enum gather_state gather_poll(const struct gather *gather, int rank, int *desert
 
 const void *gather_record(const struct gather *gather, int rank, int peer) {
   return mailbox_of(gather, peer)->records[rounds_of(gather, rank) % BANKS];
+}
+
+void gather_leave_excuse(const struct gather *gather, int rank, const char *cause) {
+  struct mailbox *mailbox = mailbox_of(gather, rank);
+  int state = EXCUSE_NONE;
+  if (!atomic_compare_exchange_strong(&mailbox->excuse_state, &state, EXCUSE_BEING_WRITTEN)) return;
+  snprintf(mailbox->excuse, sizeof mailbox->excuse, ": %s", cause);
+  mailbox->excuse_state = EXCUSE_READY;
+}
+
+const char *gather_excuse(const struct gather *gather, int rank) {
+  const struct mailbox *mailbox = mailbox_of(gather, rank);
+  return mailbox->excuse_state == EXCUSE_READY ? mailbox->excuse : "";
 }

@@ -31,4 +31,9 @@ enum gather_state gather_poll(const struct gather *gather, int rank, int *desert
 // From the end of a complete round until the rank's next post. It is aligned to 8 bytes.
 const void *gather_record(const struct gather *gather, int rank, int peer);
 
+// Why a rank is about to leave. Its first excuse counts.
+void gather_leave_excuse(const struct gather *gather, int rank, const char *cause);
+// To end a sentence with: empty, or a colon and the cause.
+const char *gather_excuse(const struct gather *gather, int rank);
+
 #endif
