@@ -35,8 +35,9 @@ struct config {
   bool graph_mixing;
   bool graph_register;
   bool local_register;
-  int blocking;              // 0, 1 or CONFIG_UNSET
-  int init_timeout_seconds;  // 0 for no limit
+  int blocking;                    // 0, 1 or CONFIG_UNSET
+  int init_timeout_seconds;        // 0 for no limit
+  int stall_warning_milliseconds;  // 0 for never
   char host_id[CONFIG_TEXT_BYTES];
   char comm_id[CONFIG_TEXT_BYTES];
   char socket_ifname[CONFIG_TEXT_BYTES];

@@ -182,6 +182,14 @@ const struct setting settings[] = {
      FIELD(init_timeout_seconds),
      .help = "Seconds that init waits for the other ranks, and that an unused unique id stays "
              "valid. 0 sets no limit."},
+    {.name = "PARTCCL_STALL_WARNING_MS",
+     .type = SETTING_INTEGER,
+     .default_value = "60000",
+     .minimum = 0,
+     .maximum = INT_MAX,
+     FIELD(stall_warning_milliseconds),
+     .help = "Milliseconds that an init or a call waits for other ranks before one warning names "
+             "them. 0 never warns."},
     {.name = "NCCL_HOSTID",
      .type = SETTING_TEXT,
      FIELD(host_id),
