@@ -3,7 +3,6 @@ target_sources(partccl_objects PRIVATE
   affinity.c
   config.c
   config_sources.c
-  descriptors.c
   error.c fork.c
   log.c
   log_output.c
