@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "core/error.h"
+#include "core/fork.h"
 
 // Guards the list, and each crew's membership.
 static pthread_mutex_t forming_mutex = PTHREAD_MUTEX_INITIALIZER;

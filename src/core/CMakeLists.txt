@@ -3,7 +3,8 @@ target_sources(partccl_objects PRIVATE
   affinity.c
   config.c
   config_sources.c
-  error.c fork.c
+  error.c
+  fork.c
   log.c
   log_output.c
   setting_spelling.c

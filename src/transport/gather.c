@@ -7,6 +7,7 @@ enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
 #include <stdio.h>
 #include <string.h>
 
+#include "core/error.h"
 #include "device/host_memory.h"
 
 struct mailbox {
