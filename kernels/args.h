@@ -6,17 +6,16 @@
 #include <assert.h>
 #endif
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
-#include "include/partccl/port.h"
+#include "kernels/board_layout.h"
 
 enum {
-  MAX_RANKS = PARTCCL_MAX_RANKS,
   MAX_RANKS_PER_LAUNCH = 96,
   MAX_TRANSFERS_PER_LAUNCH = 88,
   MAX_WAITS_PER_LAUNCH = 256,
   MAX_FLAGS_PER_LAUNCH = 128,
-  RECEIPT_SLOTS = 8,
   MAX_BLOCKS = 512,
   BLOCK_THREADS = 256,
   // Kernels are built so that a compute unit holds this many blocks.
@@ -149,7 +148,12 @@ struct heap_state {
   uint64_t counted_blocks;  // of the running launch, where its last block has work of its own
   uint64_t ushers_leave;    // a message is ready for the launch that follows theirs
   uint64_t finished_call;   // 1 + the latest call that went direct, and needs no more stream waits
+  uint64_t door;            // see door.h
+  uint64_t has_taken_back;  // no peer will touch this rank's buffers any more
+  uint64_t history_served;  // the board's latest request that this rank has taken on
   struct board *board;
+  uint64_t padding;
+  struct history history;
   char *heaps[MAX_RANKS];
   // The shipments that each rank makes to each other, before the latest call by engines and with
   // it.
@@ -159,38 +163,6 @@ struct heap_state {
   uint64_t started_calls[MAX_RANKS];
   uint64_t published_calls[MAX_RANKS];  // 1 + each rank's latest call with a whole input
   uint64_t arrivals[MAX_RANKS];         // counted up by the senders' engines
-};
-
-// What all ranks must agree on in a call.
-struct signature {
-  uint64_t count;
-  uint32_t kind;
-};
-
-// The kinds of a message's two ends, whose count is in bytes. Collectives have others.
-enum { SIGNATURE_SEND = 0x40, SIGNATURE_RECV };
-
-enum fault_kind { FAULT_NONE, FAULT_PEER_GONE, FAULT_MISMATCH, FAULT_STALLED_QUEUE };
-// Kernels take a revoked rank for one that has left, but it can still split or shrink.
-enum presence { RANK_PRESENT, RANK_DESTROYED, RANK_ABORTED, RANK_DIED, RANK_REVOKED };
-
-struct board_rank {
-  uint32_t gate;          // the stream waits for this to be 1
-  uint32_t message_gate;  // likewise, in Send and Recv
-  uint32_t presence;      // enum presence
-  uint32_t fault;         // enum fault_kind; written after the fields below
-  uint32_t culprit;
-  uint64_t counts[2];  // this rank's and the culprit's
-  uint32_t kinds[2];
-  int32_t engine;  // of the stalled queue
-  uint32_t receipts[RECEIPT_SLOTS];
-};
-
-// Host memory that all ranks and their kernels see. Kernels read it only after a long wait.
-struct board {
-  uint32_t failed;
-  uint32_t gates_stay_open;
-  struct board_rank ranks[MAX_RANKS];
 };
 
 // The same on every rank. An algorithm is a series of steps; only a step's start waits for peers.
@@ -414,6 +386,8 @@ struct launch_args {
   };
 };
 
+static_assert(offsetof(struct heap_state, history) % 16 == 0 && sizeof(struct board) % 16 == 0,
+              "records and notes are written in one access");
 static_assert(sizeof(struct launch_args) <= 4096, "the most that a launch can pass");
 
 // partccl_survey sets one of these bytes for each compute unit that it runs on.

@@ -56,15 +56,16 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
     if (plan.streaming == 0 && plan.rank_count <= kLanes) admit_once_all_have_started(self);
   }
 
+  if (hopes_for_direct) prepare_for_direct(self, roster);
   Consensus consensus = {kOutOfReach, 0};
   if (all_listen || block_index() == 0) {
     consensus = exchange_headers<Element>(
         self, args.views, facts_of(plan, call, Family != FAMILY_words), all_listen, roster);
   }
-  if ((consensus.facts & kUnheard) != 0 || workers.index < 0) {
-    // No data for this block.
-  } else if (hopes_for_direct && (consensus.facts & kOutOfReach) == 0) {
+  if (hopes_for_direct && goes_direct(self, consensus)) {
     if constexpr (Family != FAMILY_words) Direct<Element>(self, roster, consensus).run(steps);
+  } else if ((consensus.facts & kUnheard) != 0 || workers.index < 0) {
+    // No data for this block.
   } else if constexpr (Family == FAMILY_words) {
     WordsOneShot<Element>(self, workers, roster.scalars).run(steps, first_payload);
   } else if constexpr (Family == FAMILY_lines) {
@@ -170,7 +171,10 @@ KERNEL(partccl_close_gate) {
 
 KERNEL(partccl_knock) {
   await_previous_kernel();
-  if (thread_index() == 0) knock(Rank(args.head, args.calls[CALL_INDEX]));
+  const Rank self(args.head, args.calls[CALL_INDEX]);
+  if (args.head.first_step == 1)
+    show_history(self.state(), self.call.rank, thread_index(), kThreads);
+  if (thread_index() == 0) knock(self);
 }
 
 KERNEL(partccl_ship) {

@@ -3,8 +3,28 @@
 #define PARTCCL_KERNELS_DIRECT_H
 
 #include "kernels/bulk.h"
+#include "kernels/door.h"
 
 namespace {
+
+DEVICE bool visits_early(const Rank &self) {
+  return kVisitsBeginEarly && anew_unless_known(self.head.end_step) > 1;
+}
+
+// Before the headers, for a rank that offers its buffers.
+DEVICE void prepare_for_direct(const Rank &self, Roster &roster) {
+  if (visits_early(self) && thread_index() == kThreads - 1)
+    roster.may_visit = begin_visit(self.state());
+}
+
+// After them. If this is true, Direct must run.
+DEVICE bool goes_direct(const Rank &self, Consensus consensus) {
+  if (LIKELY((consensus.facts & (kUnheard | kOutOfReach)) == 0)) return true;
+  if (thread_index() != 0) return false;
+  if (visits_early(self)) end_visit(self.state());
+  if ((consensus.facts & kUnheard) != 0) take_back_buffers(self.state(), self.plan.rank_count);
+  return false;
+}
 
 template <class Element>
 class Direct {
@@ -13,8 +33,10 @@ class Direct {
       : self_(self), roster_(roster), consensus_(consensus) {}
 
   DEVICE void run(Steps steps) const {
-    if (block_index() >= consensus_.blocks) return;
-    if (steps.has(0)) {
+    const bool works = block_index() < consensus_.blocks;
+    if (!kVisitsBeginEarly) roster_.may_visit = begin_visit(self_.state());
+    // A block that is shut out misses the meeting, and so gives up there.
+    if (works && steps.has(0) && LIKELY(reread(roster_.may_visit))) {
       if (!self_.ends_call() && thread() == 0) {
         store_flag(&self_.state()->finished_call, self_.epoch + 1);
       }
@@ -27,7 +49,9 @@ class Direct {
       sync_block();
       arrive(self_, 1);
     }
-    if (steps.has(1)) await_meeting(self_, 1);
+    if (thread_index() == 0) end_visit(self_.state());
+    if (works && steps.has(1) && !await_meeting(self_, 1))
+      take_back_buffers(self_.state(), self_.plan.rank_count);
   }
 
  private:

@@ -27,6 +27,7 @@ struct Roster {
   uint32_t facts[MAX_RANKS];
   Legs<MAX_RANKS> legs[kDirections];
   uint32_t reduced_bytes;
+  bool may_visit;
 };
 
 // True of some rank, and the least block count.
@@ -74,12 +75,13 @@ DEVICE void send_headers(const Rank &self, const view *views, uint32_t facts) {
     for (int i = 0; i < kHeaderFields; i++) {
       store_words(header + (i * sizeof(WordPair)), with_flag(fields[i], self.flag<uint32_t>(0)));
     }
+    if (peer == 0) record_collective(self);
   }
 }
 
 RARE void report_mismatch(heap_state *state, int rank, int rank_count, signature own, int peer,
                           signature theirs) {
-  if (!claim_first(&state->broken)) return;
+  if (!break_rank(state)) return;
   board_rank &report = state->board->ranks[rank];
   store_flag(&report.counts[0], own.count);
   store_flag(&report.kinds[0], own.kind);
@@ -175,6 +177,7 @@ DEVICE void usher(const Rank &self) {
   for (int peer = thread_index(); peer < self.plan.rank_count && !self.broken; peer += kThreads) {
     store_words(self.header(self.heap_of(peer), self.call.rank),
                 with_flag(self.plan.signature.count, flag));
+    if (peer == 0) record_collective(self);
   }
   ROLLED
   for (int peer = thread_index(); peer < self.plan.rank_count; peer += kThreads) {

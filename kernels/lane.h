@@ -7,6 +7,7 @@
 #ifndef PARTCCL_KERNELS_LANE_H
 #define PARTCCL_KERNELS_LANE_H
 
+#include "kernels/door.h"
 #include "kernels/header.h"
 
 namespace {
@@ -44,6 +45,12 @@ class Lane {
 
   DEVICE bool has_ended(lane_cursor cursor) const { return cursor.message == own().message_count; }
 
+  // A block that only waits for others of its own end needs nothing of the peer.
+  DEVICE Wait wait_at(lane_cursor cursor) const {
+    return {cursor.step == kAwaitsBlocks ? own().rank : own().peer, sends() ? WAIT_SEND : WAIT_RECV,
+            cursor.position, has_ended(cursor) ? 0 : message_at(cursor).bytes};
+  }
+
   DEVICE uint32_t peers_position() const {
     return static_cast<uint32_t>(load_flag(&state()->peers_position));
   }
@@ -73,9 +80,8 @@ class Lane {
       return step == kFresh ? Advance::kMade : Advance::kBlocked;
     }
     if (is_usher() && blocks() > 1) return Advance::kNeedsAllBlocks;
-    hold_if_asked();
     if (message_at(cursor).view != nullptr || theirs.buffer != nullptr) {
-      copy_directly(message_at(cursor), theirs);
+      if (!visit_peer(message_at(cursor), theirs)) return Advance::kBlocked;
     } else if (!pass_chunks(message_at(cursor), theirs, cursor)) {
       return cursor.step != step ? Advance::kMade : Advance::kBlocked;
     }
@@ -250,6 +256,17 @@ class Lane {
     return true;
   }
 
+  DEVICE bool visit_peer(const lane_message &message, Notice theirs) const {
+    const bool may_visit = kVisitsBeginEarly || begin_visit(ranks_state());
+    hold_if_asked();
+    if (may_visit) copy_directly(message, theirs);
+    if constexpr (!kVisitsBeginEarly) {
+      sync_block();
+      end_visit(ranks_state());
+    }
+    return may_visit;
+  }
+
   // The sender pushes the front, and the receiver pulls the rest, each as it has blocks.
   DEVICE void copy_directly(const lane_message &message, Notice theirs) const {
     const bool pushes = (sends() ? theirs.buffer : message.view) != nullptr;
@@ -280,6 +297,7 @@ class Lane {
   DEVICE bool pass_chunks(const lane_message &message, Notice theirs, lane_cursor &cursor) const {
     constexpr uint32_t kLeastDepth = 4;
     constexpr uint32_t kMostUnits = 16;
+    hold_if_asked();
     const uint32_t window_units = all().window_bytes / kChunkUnit;
     const uint32_t blocks =
         smaller<uint32_t>(smaller(this->blocks(), theirs.blocks), window_units / kLeastDepth);

@@ -12,6 +12,7 @@ template <Known Facts>
 class Exchange {
   using Lane = ::Lane<Facts>;
   static constexpr bool kIsUsual = Facts != Known::kNothing;
+  static constexpr bool kMayVisit = Facts != Known::kUsualAndSmall;
 
  public:
   DEVICE explicit Exchange(const launch_args &args) : args_(args) {}
@@ -19,20 +20,12 @@ class Exchange {
   DEVICE void run() {
     if (start() == EXCHANGE_FOLLOWS_USHER && block_index() == 0 && thread_index() == 0)
       store_flag(&first_state()->ushers_leave, uint64_t{0});
-    ROLLED
-    for (unsigned polls = 1;; polls++) {
-      const Sweep found = sweep(polls % kPollsBetweenChecks == 0);
-      is_first_sweep_ = false;
-      if (!found.has_work_left || found.is_hopeless) return;
-      if (is_usher() && any_thread(load_flag(&first_state()->ushers_leave) != 0)) return;
-      if (found.has_advanced) {
-        polls = 0;
-      } else if (pauses()) {
-        return;
-      } else {
-        back_off(polls);
-      }
-    }
+    if (kMayVisit && kVisitsBeginEarly && thread_index() == 0)
+      is_shut_out_ = begin_visit(first_state()) ? 0 : 1;
+    const bool has_given_up = !advance_while_possible();
+    if (!kMayVisit || thread_index() != 0) return;
+    if (kVisitsBeginEarly) end_visit(first_state());
+    if (has_given_up) take_back_buffers(first_state(), rank_count());
   }
 
  private:
@@ -45,6 +38,8 @@ class Exchange {
   DEVICE const exchange &all() const { return argument_anew(args_).exchange; }
   DEVICE heap_state *first_state() const { return reinterpret_cast<heap_state *>(all().heap); }
 
+  DEVICE int rank_count() const { return argument_anew(args_).head.plan.rank_count; }
+
   DEVICE bool is_usher() const { return !kIsUsual && all().is_usher; }
   DEVICE bool pauses() const { return !kIsUsual && all().pauses; }
   DEVICE int start() const { return kIsUsual ? EXCHANGE_BEGINS : exchange_start(all().start); }
@@ -54,6 +49,44 @@ class Exchange {
   }
 
   DEVICE bool has_other_parts() const { return !kIsUsual && parts() > block_count(); }
+
+  // False if a wait was given up.
+  DEVICE bool advance_while_possible() {
+    ROLLED
+    for (unsigned polls = 1;; polls++) {
+      const Sweep found = sweep(polls % kPollsBetweenChecks == 0);
+      if (found.is_hopeless) return false;
+      // Block 0 has a sender if any has, whose data is then on its way.
+      if (is_first_sweep_ && block_index() == 0 && start() == EXCHANGE_BEGINS) record();
+      is_first_sweep_ = false;
+      if (!found.has_work_left) return true;
+      if (is_usher() && any_thread(load_flag(&first_state()->ushers_leave) != 0)) return true;
+      if (found.has_advanced) {
+        polls = 0;
+      } else if (pauses()) {
+        return true;
+      } else {
+        back_off(polls);
+      }
+    }
+  }
+
+  DEVICE void record() const {
+    const exchange &given = all();
+    ROLLED
+    for (int i = thread_index(); i < given.lane_count; i += kThreads) {
+      const lane own = given.entries[i].lane;
+      char *heap = heap_seen_from(argument_anew(args_).head, given.heap, given.entries[0].lane.rank,
+                                  own.rank);
+      record_messages(reinterpret_cast<heap_state *>(heap),
+                      own.kind == LANE_RECEIVES ? SIGNATURE_RECV : SIGNATURE_SEND, own.peer,
+                      own.message_count,
+                      [&](int j) { return given.entries[own.first_message + j].message.bytes; });
+    }
+    if (kIsUsual || !all().takes_turns) return;
+    sync_block();
+    show_history(first_state(), all().entries[0].lane.rank, thread_index(), kThreads);
+  }
 
   // Moves `index` on to a part's lane, and returns which of that lane's blocks it is.
   DEVICE int find_lane(int part, int &index) const {
@@ -79,7 +112,7 @@ class Exchange {
         continue;
       }
       const bool advanced = visit(lane, block, found);
-      if (advanced && !kIsUsual && all().takes_turns) wake(lane);
+      if (!kIsUsual && all().takes_turns) tell_board(lane, block, advanced);
       found.has_advanced |= advanced;
       if (lane.has_ended(cursor_)) continue;
       found.has_work_left = true;
@@ -101,7 +134,7 @@ class Exchange {
       const bool follows = start() == EXCHANGE_FOLLOWS_USHER;
       cursor_ = start() == EXCHANGE_BEGINS ? lane.begin() : load(saved(follows));
       // After a wait has been given up, no peer's buffer may be touched again.
-      if (any_thread(is_broken)) {
+      if (any_thread(is_broken || is_shut_out_ != 0)) {
         found.is_hopeless = true;
         return false;
       }
@@ -135,24 +168,28 @@ class Exchange {
   }
 
   // Both ends close their gates before they look for work, so neither misses this.
-  static DEVICE void wake(const Lane &lane) {
+  DEVICE void tell_board(const Lane &lane, int block, bool advanced) const {
     sync_block();
     if (thread_index() != 0) return;
+    if (block == 0 && (advanced || pauses())) {
+      Wait wait = lane.wait_at(cursor_);
+      wait.peer = lane.own().peer;
+      note_wait(lane.ranks_state(), lane.own().rank, rank_count(), wait,
+                lane.has_ended(cursor_) ? 0 : ROUND_AT_GATE);
+    }
+    if (!advanced) return;
     board *board = lane.ranks_state()->board;
     full_fence();
     store_flag(&board->ranks[lane.own().rank].message_gate, 1U);
     store_flag(&board->ranks[lane.own().peer].message_gate, 1U);
   }
 
-  // A peer's absence counts once nothing has advanced since it was last seen. A block that only
-  // waits for others of its own end needs nothing of the peer.
+  // A peer's absence counts once nothing has advanced since it was last seen.
   DEVICE bool gives_up(const Lane &lane, int part, int &gone) const {
     Outlook outlook = Outlook::kHopeful;
     if (thread_index() == 0) {
-      outlook = consult_board(lane.ranks_state(), lane.own().rank,
-                              argument_anew(args_).head.plan.rank_count,
-                              cursor_.step == kAwaitsBlocks ? lane.own().rank : lane.own().peer,
-                              part == part_with_gone_peer_);
+      outlook = consult_board(lane.ranks_state(), lane.own().rank, rank_count(),
+                              lane.wait_at(cursor_), part == part_with_gone_peer_);
     }
     if (any_thread(outlook == Outlook::kPeerGone) && gone == kNobody) gone = part;
     return any_thread(outlook == Outlook::kHopeless);
@@ -161,6 +198,7 @@ class Exchange {
   const launch_args &args_;
   lane_cursor cursor_ = {};
   bool is_first_sweep_ = true;
+  uint32_t is_shut_out_ = 0;  // only thread 0 knows
   int part_with_gone_peer_ = kNobody;
 };
 

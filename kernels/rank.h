@@ -59,10 +59,14 @@ struct Steps {
   DEVICE int start() const { return first > 0 ? first : 0; }
 };
 
+DEVICE heap_state *state_of(const heap_state *own, int rank) {
+  return reinterpret_cast<heap_state *>(load_constant(&own->heaps[rank]));
+}
+
 // From one rank's heap to another's. Computing the address saves a trip to memory.
 DEVICE char *heap_seen_from(const launch_head &head, char *heap, int its_rank, int rank) {
   if (anew(head.plan.one_memory) == 0)
-    return load_constant(&reinterpret_cast<heap_state *>(heap)->heaps[rank]);
+    return reinterpret_cast<char *>(state_of(reinterpret_cast<heap_state *>(heap), rank));
   return heap + (int64_t{its_rank - rank} * head.layout.spacing);
 }
 

@@ -38,7 +38,9 @@ DEVICE void await_signals(const Rank &self, const signal_waits &all) {
     const signal_wait wait = all.waits[i];
     const int index = (wait.peer * PARTCCL_SIGNALS) + wait.signal;
     const uint64_t due = PARTCCL_ADD(&all.taken[index], wait.count) + wait.count;
-    if (!await(self, wait.peer, [&] { return load_flag(&all.received[index]) >= due; })) return;
+    const auto arrived = [&] { return load_flag(&all.received[index]) >= due; };
+    if (!await(self, wait.peer, arrived, {0, WAIT_SIGNAL, static_cast<uint32_t>(due), wait.signal}))
+      return;
   }
   acquire_fence();
 }

@@ -17,6 +17,7 @@ DEVICE void knock(const Rank &self) {
   if (self.head.first_step > 2 && load_flag(&state->finished_call) == self.epoch + 1) return;
 
   const uint64_t number = ((self.epoch + self.head.later_calls) << 24) + self.head.first_step;
+  note_wait(state, self.call.rank, ranks, {self.call.rank, WAIT_COLLECTIVE, 0, 0}, ROUND_AT_GATE);
   store_flag(&board->ranks[self.call.rank].gate, 0U);
   full_fence();
   for (int peer = 0; peer < ranks; peer++) {

@@ -136,10 +136,14 @@ DEVICE uint64_t count_up(uint64_t *counter) {
                                    __MEMORY_SCOPE_DEVICE);
 }
 
-// Sets the flag. True for the one thread that found it clear.
-DEVICE bool claim_first(uint64_t *flag) {
-  return __scoped_atomic_exchange_n(in_global<uint64_t>(flag), 1, __ATOMIC_RELAXED,
-                                    __MEMORY_SCOPE_DEVICE) == 0;
+// Likewise, for a word that other ranks use too.
+DEVICE uint64_t add_for_all(uint64_t *word, uint64_t amount) {
+  return __atomic_fetch_add(in_global<uint64_t>(word), amount, __ATOMIC_RELAXED);
+}
+
+DEVICE uint64_t exchange_flag(uint64_t *flag, uint64_t value) {
+  return __scoped_atomic_exchange_n(in_global<uint64_t>(flag), value, __ATOMIC_RELAXED,
+                                    __MEMORY_SCOPE_DEVICE);
 }
 
 DEVICE WordPair load_words(const char *from) {

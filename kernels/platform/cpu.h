@@ -94,10 +94,15 @@ DEVICE uint64_t count_up(uint64_t *counter) {
   return (*counter)++;
 }
 
-// Sets the flag. True for the one thread that found it clear.
+// Likewise, for a word that other ranks use too.
 // NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
-DEVICE bool claim_first(uint64_t *flag) {
-  return __atomic_exchange_n(flag, 1, __ATOMIC_RELAXED) == 0;
+DEVICE uint64_t add_for_all(uint64_t *word, uint64_t amount) {
+  return __atomic_fetch_add(word, amount, __ATOMIC_SEQ_CST);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it
+DEVICE uint64_t exchange_flag(uint64_t *flag, uint64_t value) {
+  return __atomic_exchange_n(flag, value, __ATOMIC_RELAXED);
 }
 
 DEVICE WordPair load_words(const char *from) {

@@ -117,9 +117,13 @@ DEVICE uint64_t count_up(uint64_t *counter) {
   return atomicAdd(reinterpret_cast<unsigned long long *>(counter), 1);
 }
 
-// Sets the flag. True for the one thread that found it clear.
-DEVICE bool claim_first(uint64_t *flag) {
-  return atomicExch(reinterpret_cast<unsigned long long *>(flag), 1) == 0;
+// Likewise, for a word that other ranks use too.
+DEVICE uint64_t add_for_all(uint64_t *word, uint64_t amount) {
+  return atomicAdd_system(reinterpret_cast<unsigned long long *>(word), amount);
+}
+
+DEVICE uint64_t exchange_flag(uint64_t *flag, uint64_t value) {
+  return atomicExch(reinterpret_cast<unsigned long long *>(flag), value);
 }
 
 DEVICE WordPair load_words(const char *from) {

@@ -9,8 +9,7 @@
 #include "device/host_memory.h"
 
 // A far larger copy to the host has been seen to stall while all SMs were taken.
-enum { BOARD_BYTES = 65536, LARGEST_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 64 << 20 };
-_Static_assert(sizeof(struct board) <= BOARD_BYTES, "a whole number of pages holds the board");
+enum { LARGEST_INBOX_BYTES = 1 << 20, ALL_INBOXES_BYTES = 64 << 20, LARGEST_PAGE_BYTES = 65536 };
 
 #define WRITE(word, value) __atomic_store_n(&(word), (value), __ATOMIC_SEQ_CST)
 
@@ -80,9 +79,16 @@ static void look_for_deaths(void *context) {
   if (board_read(&board->on_host->gates_stay_open) != 0) open_gates(board);
 }
 
+static size_t in_whole_pages(size_t bytes) {
+  return (bytes + LARGEST_PAGE_BYTES - 1) / LARGEST_PAGE_BYTES * LARGEST_PAGE_BYTES;
+}
+
+static size_t front_bytes(const struct site *site) {
+  return in_whole_pages(BOARD_BYTES_IN_USE(site->rank_count));
+}
+
 static size_t for_all_pairs(const struct site *site, size_t bytes_each) {
-  const size_t bytes = bytes_each * site->rank_count * site->rank_count;
-  return (bytes + BOARD_BYTES - 1) / BOARD_BYTES * BOARD_BYTES;
+  return in_whole_pages(bytes_each * site->rank_count * site->rank_count);
 }
 
 static uint32_t choose_inbox_bytes(const struct site *site) {
@@ -101,7 +107,7 @@ static size_t bytes_behind(const struct shared_board *board) {
 }
 
 static ncclResult_t map(struct shared_board *board, const struct ticket *ticket) {
-  const size_t bytes = BOARD_BYTES + bytes_behind(board);
+  const size_t bytes = front_bytes(board->site) + bytes_behind(board);
   if (!ticket) return host_memory_allocate(bytes, board->site->process_count > 1, &board->mapping);
   const ncclResult_t result = host_memory.import_ticket(NULL, ticket, &board->mapping);
   if (result == ncclSuccess) {
@@ -119,7 +125,7 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
   board->inbox_bytes = choose_inbox_bytes(site);
   TRY(map(board, ticket));
   board->on_host = (struct board *)board->mapping.base;
-  board->channels = (struct channel *)(board->mapping.base + BOARD_BYTES);
+  board->channels = (struct channel *)(board->mapping.base + front_bytes(site));
   board->inboxes = (char *)board->channels + channels_bytes(site);
   board->ticket =
       (struct ticket){.bytes = board->mapping.bytes, .descriptor = (int)board->mapping.handle};
@@ -135,7 +141,7 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
 ncclResult_t board_pin(struct shared_board *board) {
   const struct device *device = board->site->device;
   void *on_device = NULL;
-  TRY(device->backend->memory->pin(device, board->on_host, BOARD_BYTES, &on_device));
+  TRY(device->backend->memory->pin(device, board->on_host, front_bytes(board->site), &on_device));
   board->on_device = on_device;
   return ncclSuccess;
 }
