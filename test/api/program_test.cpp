@@ -1,8 +1,6 @@
 // Random programs against the oracle: many that differ, and a few that run again and again.
 #include "support/program.h"
 
-#include <chrono>
-
 #include "support/job_test.h"
 #include "support/options.h"
 #include "support/worker.h"
@@ -94,7 +92,7 @@ void Soak(Driver &driver, bool with_graphs) {
                    2048,
                    64};
   if (driver.on_gpu()) recipe.sizes.insert(recipe.sizes.begin(), {32768, 22, 25});
-  const auto start = std::chrono::steady_clock::now();
+  const double start = Now();
   size_t checked = 0;
   while (checked < wanted) {
     Families families;
@@ -106,8 +104,7 @@ void Soak(Driver &driver, bool with_graphs) {
       program.Run();
       checked += program.size();
       if (options.soak_calls != 0 && driver.drives(0) && (run % 48 == 47 || checked >= wanted)) {
-        const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-        Announce(std::to_string(checked) + " calls checked in " + std::to_string(time.count()) +
+        Announce(std::to_string(checked) + " calls checked in " + std::to_string(Now() - start) +
                  " s");
       }
     }

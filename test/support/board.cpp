@@ -46,9 +46,13 @@ Board &Board::Reset(int drivers, const Machine &machine, int stall_seconds) {
   return *new (&Get()) Board{SharedBarrier(drivers), machine, stall_seconds, Options::Get().seed};
 }
 
+void *ShareWithWorkers(size_t bytes) noexcept {
+  void *memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  MUST_SYSTEM(memory != MAP_FAILED);
+  return memory;
+}
+
 Board &Board::Get() {
-  static void *const kMemory =
-      mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  MUST_SYSTEM(kMemory != MAP_FAILED);
+  static void *const kMemory = ShareWithWorkers(sizeof(Board));
   return *static_cast<Board *>(kMemory);
 }

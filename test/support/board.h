@@ -28,6 +28,9 @@ class SharedBarrier {
   uint64_t round_ = 0;
 };
 
+// Zeroed memory that this process shares with the workers that it starts from then on.
+void *ShareWithWorkers(size_t bytes) noexcept;
+
 struct DriverStatus {
   std::array<char, 300> activity;
   bool at_barrier;
@@ -48,6 +51,7 @@ struct Board {
   std::atomic<uint64_t> progress{0};
   std::atomic<bool> warnings_allowed{false};
   std::atomic<int> dying_process{-1};
+  std::atomic<double> time_of_death{0};  // as from Now()
   std::array<DriverStatus, kMaxDrivers> statuses{};
 };
 

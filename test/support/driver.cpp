@@ -1,10 +1,13 @@
 #include "support/driver.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
+#include <ctime>
 #include <thread>
 #include <utility>
 
@@ -93,6 +96,7 @@ bool Driver::Drain() {
 }
 
 void Driver::Barrier() {
+  if (doomed_) return;
   DriverStatus &status = board_.statuses.at(index_);
   status.at_barrier = true;
   board_.barrier.Wait();
@@ -117,11 +121,36 @@ void Driver::Note(const std::string &activity) {
   Progress();
 }
 
-void Driver::Die() {
-  Note("killed on purpose");
+void Driver::Doom(double seconds) {
+  Note("dying on purpose");
+  doomed_ = true;
   board_.dying_process = index_ / placement_.threads;
+  board_.time_of_death = Now() + seconds;
   board_.barrier.Leave();
-  MUST_SYSTEM(raise(SIGKILL) == 0);
+}
+
+void Driver::Die(Death how) {
+  Doom(0);
+  if (how == Death::kExit) std::exit(0);
+  // No core dump, and no report from a sanitizer.
+  MUST_SYSTEM(prctl(PR_SET_DUMPABLE, 0) == 0 && std::signal(SIGSEGV, SIG_DFL) != SIG_ERR);
+  MUST_SYSTEM(raise(how == Death::kCrash ? SIGSEGV : SIGKILL) == 0);
+}
+
+void Driver::BeKilledIn(int microseconds) {
+  Doom(microseconds * 1e-6);
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGKILL;
+  timer_t timer{};
+  const itimerspec delay = {{}, {microseconds / 1000000, (microseconds % 1000000 * 1000L) + 1}};
+  MUST_SYSTEM(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+  MUST_SYSTEM(timer_settime(timer, 0, &delay, nullptr) == 0);
+}
+
+double Driver::SecondsSinceDeath() const {
+  const double death = board_.time_of_death;
+  return death == 0 ? -1 : Now() - death;
 }
 
 std::string Driver::TakeOutput() {
@@ -141,4 +170,8 @@ Group::~Group() {
 
 void SleepMicroseconds(int microseconds) {
   std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
+}
+
+double Now() {
+  return std::chrono::duration<double>(Clock::now().time_since_epoch()).count();
 }

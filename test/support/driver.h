@@ -30,6 +30,8 @@ struct Window {
   client_buffer pinned;
 };
 
+enum class Death : uint8_t { kKill, kCrash, kExit };
+
 const client &Client();
 
 class Driver {
@@ -72,12 +74,18 @@ class Driver {
   void Note(const std::string &activity);
   void Progress() { board_.progress.fetch_add(1, std::memory_order_relaxed); }
   void AllowWarnings() { board_.warnings_allowed = true; }
-  // Kills this process, whose only driver this must be.
-  void Die();
+  // These end this process, whose only driver this must be. The barrier goes on without it.
+  void Die(Death how = Death::kKill);
+  // Returns at once.
+  void BeKilledIn(int microseconds);
+  // Negative while that is still to come.
+  double SecondsSinceDeath() const;
   // What this process has printed since the last call.
   std::string TakeOutput();
 
  private:
+  void Doom(double seconds);
+
   Placement placement_;
   int index_;
   std::vector<Rank> ranks_;
@@ -87,6 +95,7 @@ class Driver {
   int selected_device_ = 0;
   uint64_t draws_ = 0;
   size_t output_taken_ = 0;
+  bool doomed_ = false;
 };
 
 // An NCCL group, for as long as it lives.
@@ -99,5 +108,7 @@ class Group {
 };
 
 void SleepMicroseconds(int microseconds);
+// In seconds, on a clock that all processes share.
+double Now();
 
 #endif

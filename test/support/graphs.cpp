@@ -18,10 +18,16 @@ Graphs::~Graphs() {
 }
 
 void Graphs::Launch(size_t lane, int late_rank) {
+  MUST(TryLaunch(lane, late_rank));
+}
+
+bool Graphs::TryLaunch(size_t lane, int late_rank) {
+  bool launched = true;
   ForEachStream([&](const Rank &rank) {
     if (rank.number == late_rank) SleepMicroseconds(200);
-    MUST(Client().graph_launch(graphs_[rank.local], rank.streams.at(lane)));
+    launched = launched && Client().graph_launch(graphs_[rank.local], rank.streams.at(lane));
   });
+  return launched;
 }
 
 void Graphs::ForEachStream(const std::function<void(const Rank &)> &action) {

@@ -16,6 +16,7 @@ class Graphs {
   Graphs &operator=(const Graphs &) = delete;
 
   void Launch(size_t lane, int late_rank);
+  bool TryLaunch(size_t lane, int late_rank);
 
  private:
   void ForEachStream(const std::function<void(const Rank &)> &action);

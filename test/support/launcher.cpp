@@ -46,7 +46,7 @@ std::string Dismiss(Workers &workers) {
   for (const Worker &worker : workers) worker.Dismiss();
   std::string report;
   for (size_t process = 0; process < workers.size(); process++) {
-    const std::string end = workers[process].Reap();
+    const std::string end = workers[process].ReapWithin(kCpuStallSeconds);
     if (end.empty() || !report.empty()) continue;
     report = Prefix(process) + " " + end + "\n" + Shown(process, workers[process].output());
   }

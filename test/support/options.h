@@ -10,6 +10,10 @@ constexpr bool kSanitized = true;
 constexpr bool kSanitized = false;
 #endif
 
+// In seconds, as the library promises them, with slack under sanitizers.
+constexpr double kErrorLimit = kSanitized ? 6 : 2;
+constexpr double kAbortLimit = kSanitized ? 3 : 1;
+
 struct Options {
   uint64_t seed;
   uint64_t programs;  // 0 for the usual number, as in the next two

@@ -1,6 +1,7 @@
 #include "support/worker.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -108,6 +109,14 @@ std::string Worker::Reap() {
   pid_ = 0;
   if (WIFSIGNALED(status)) return std::string("ended by a signal: ") + strsignal(WTERMSIG(status));
   return status == 0 ? "" : "exited with " + std::to_string(WEXITSTATUS(status));
+}
+
+std::string Worker::ReapWithin(int seconds) {
+  // The socket's other end closes with the process.
+  pollfd end = {socket_, POLLIN, 0};
+  if (!running() || poll(&end, 1, seconds * 1000) > 0) return Reap();
+  Kill();
+  return "did not exit within " + std::to_string(seconds) + " s";
 }
 
 void Worker::Kill() {

@@ -27,6 +27,8 @@ class Worker {
   void Dismiss() const;
   // Waits for its end. Says how it ended, unless that was a clean exit.
   std::string Reap();
+  // Likewise, but kills it if it takes longer.
+  std::string ReapWithin(int seconds);
   void Kill();
 
  private:
