@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 import torch._dynamo  # The optimizers import it at first use, which takes seconds in every rank.
 
+from . import kills
 from .catalogue import CHECKS, START, Check
 from .rank import Configuration, random_table
 from .team import Outcome, Team
@@ -36,6 +37,8 @@ def _parse_arguments() -> argparse.Namespace:
     add("--segments", nargs="+", choices=kinds, default=kinds, help="the allocator's")
     add("--mps", action="store_true", help="the ranks must be under MPS, instead of not")
     add("--only", nargs="+", default=["*"], metavar="PATTERN", help="the checks to run")
+    add("--kills", type=int, default=0, help="instead of the checks, jobs that lose a rank")
+    add("--seed", type=int, default=0, help="that of the first of those jobs")
     add("--patience", type=float, default=10, help="seconds after which a check counts as hung")
     add("--limit", type=float, default=600, help="seconds after which no more ranks are started")
     add("--logs", type=Path, help="a directory in which to keep the ranks' output")
@@ -144,6 +147,10 @@ def main() -> int:
     logs.mkdir(parents=True, exist_ok=True)
     print(f"PyTorch {torch.__version__}")
     try:
+        if arguments.kills:
+            seeds = range(arguments.seed, arguments.seed + arguments.kills)
+            configuration = Configuration(0, arguments.mps, False, arguments.rehearse)
+            return 0 if kills.run(configuration, seeds, arguments.patience, logs) else 1
         session = Session(arguments, logs)
         verdicts = [
             session.run(Configuration(count, arguments.mps, kind != "plain", arguments.rehearse))

@@ -109,7 +109,7 @@ class Team:
         for rank in late:
             status = self._forks[rank].status()
             state = "is not done" if status is None else f"ended with status {status}"
-            outcome.add(rank, [f"{state}: {_summary(logs[rank])}"])
+            outcome.add(rank, [f"{state}: {summarize(logs[rank])}"])
 
     def _read_news(self, rank: int) -> str:
         news = self._logs[rank].read_bytes()[self._read[rank] :]
@@ -117,7 +117,7 @@ class Team:
         return news.decode(errors="replace")
 
 
-def _summary(log: str) -> str:
+def summarize(log: str) -> str:
     """The awaited result, the Python stack up to the check, and the last messages."""
     frames = re.findall(r'^  File "(?:.*/)?(.*)", line (\d+) in (.*)', log, re.MULTILINE)
     inner = itertools.takewhile(lambda frame: frame[0] != "forks.py", frames)

@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from .rank import Rank
 
-_SHAPE = Shape(layers=2, width=128, heads=8, vocabulary=101, length=16)
+SHAPE = Shape(layers=2, width=128, heads=8, vocabulary=101, length=16)
 _SEQUENCES, _STEPS, _LEARNING_RATE = 16, 4, 0.3
 # Each step changes the losses by several percent, and float32 rounds at 6e-8.
 _TOLERANCE = 1e-5
@@ -33,13 +33,13 @@ def _losses(model: nn.Module, tokens: Tensor) -> Tensor:
 
 @functools.cache
 def _losses_of_one_process(device: torch.device) -> Tensor:
-    return _losses(seeded_model(_SHAPE).to(device), seeded_tokens(_SHAPE, _SEQUENCES).to(device))
+    return _losses(seeded_model(SHAPE).to(device), seeded_tokens(SHAPE, _SEQUENCES).to(device))
 
 
 def _train(rank: Rank, model: nn.Module, share: int, shares: int) -> None:
     mine = slice(share * _SEQUENCES // shares, (share + 1) * _SEQUENCES // shares)
     expected = _losses_of_one_process(rank.device)[:, mine]
-    actual = _losses(model, seeded_tokens(_SHAPE, _SEQUENCES)[mine].to(rank.device))
+    actual = _losses(model, seeded_tokens(SHAPE, _SEQUENCES)[mine].to(rank.device))
     rank.expect("losses", actual, expected, _TOLERANCE)
     rank.verify()
     actual, expected = actual.cpu(), expected.cpu()
@@ -67,24 +67,24 @@ def one_process(rank: Rank) -> None:
 
 def ddp(rank: Rank) -> None:
     # Only rank 0 starts with the right weights, and small buckets overlap with the backward pass.
-    model = seeded_model(_SHAPE, seed=rank.index).to(rank.device)
+    model = seeded_model(SHAPE, seed=rank.index).to(rank.device)
     _train(rank, DistributedDataParallel(model, bucket_cap_mb=0.5), rank.index, rank.size)
 
 
 def fsdp2(rank: Rank) -> None:
-    model = seeded_model(_SHAPE).to(rank.device)
+    model = seeded_model(SHAPE).to(rank.device)
     _shard(model, init_device_mesh(rank.device.type, (rank.size,)))
     _train(rank, model, rank.index, rank.size)
 
 
 def tensor_parallel(rank: Rank) -> None:
-    model = seeded_model(_SHAPE).to(rank.device)
+    model = seeded_model(SHAPE).to(rank.device)
     _split_layers(model, init_device_mesh(rank.device.type, (rank.size,)))
     _train(rank, model, 0, 1)
 
 
 def fsdp2_with_tensor_parallel(rank: Rank) -> None:
-    model = seeded_model(_SHAPE).to(rank.device)
+    model = seeded_model(SHAPE).to(rank.device)
     mesh = init_device_mesh(rank.device.type, (rank.size // 2, 2), mesh_dim_names=("data", "layer"))
     _split_layers(model, mesh["layer"])
     _shard(model, mesh["data"])

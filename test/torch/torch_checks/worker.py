@@ -50,14 +50,9 @@ def _run(rank: Rank, check: Check) -> Reply:
     return reply
 
 
-def serve(
-    index: int,
-    configuration: Configuration,
-    table: Tensor,
-    store: Path,
-    log: Path,
-    pipe: Connection,
-) -> None:
+def start_rank(
+    index: int, configuration: Configuration, table: Tensor, store: Path, log: Path
+) -> Rank:
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -69,7 +64,18 @@ def serve(
             f"expandable_segments:{configuration.expandable}"
         )
         torch.cuda.set_device(0)
-    rank = Rank(index, configuration, table, store)
+    return Rank(index, configuration, table, store)
+
+
+def serve(
+    index: int,
+    configuration: Configuration,
+    table: Tensor,
+    store: Path,
+    log: Path,
+    pipe: Connection,
+) -> None:
+    rank = start_rank(index, configuration, table, store, log)
     while check := pipe.recv():
         print(f"== {check.name}", flush=True)
         pipe.send(_run(rank, check))
