@@ -12,6 +12,7 @@ add_library(partccl_objects OBJECT
   comm/window_registration.c comm/window_tables.c comm/windows.c
   transport/allocations.c transport/board.c transport/courier.c transport/exports.c
   transport/gather.c transport/heaps.c transport/imports.c transport/mapped.c transport/service.c
+  transport/bulletin.c transport/patrol.c transport/waits.c
   transport/ranges.c transport/site.c transport/stage.c transport/windows.c)
 add_subdirectory(comm)
 add_subdirectory(coll)

@@ -193,7 +193,7 @@ static ncclResult_t finalize(struct ncclComm *comm) {
 }
 
 API(ncclResult_t, ncclCommFinalize, (ncclComm_t comm)) {
-  if (!comm) return ncclSuccess;
+  if (!comm || comm_is_inherited(comm)) return ncclSuccess;
   TRY(check_not_revoked(comm, API_NAME));
   TRY(comm_check_settled(comm, API_NAME));
   return group_add_ending(comm, finalize);
@@ -212,7 +212,7 @@ API(ncclResult_t, ncclCommRevoke, (ncclComm_t comm, int revokeFlags)) {
 }
 
 API(ncclResult_t, ncclCommDestroy, (ncclComm_t comm)) {
-  if (!comm) return ncclSuccess;
+  if (!comm || comm_is_inherited(comm)) return ncclSuccess;
   TRY(comm_check_handle(comm, API_NAME));
   TRY(comm_check_settled(comm, API_NAME));
   if (comm_claim_end(comm)) return group_add_ending(comm, comm_destroy);
@@ -220,7 +220,7 @@ API(ncclResult_t, ncclCommDestroy, (ncclComm_t comm)) {
 }
 
 API(ncclResult_t, ncclCommAbort, (ncclComm_t comm)) {
-  if (!comm) return ncclSuccess;
+  if (!comm || comm_is_inherited(comm)) return ncclSuccess;
   TRY(comm_check_handle(comm, API_NAME));
   return comm_abort(comm);
 }

@@ -7,6 +7,7 @@
 #include "comm/health.h"
 #include "comm/scaled_sum.h"
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/log.h"
 #include "core/thread.h"
 #include "topology/tenants.h"
@@ -19,6 +20,7 @@ ncclResult_t comm_create(const struct config *config, struct ncclComm **comm) {
   *comm = malloc(sizeof **comm);
   if (!*comm) return FAIL_NO_MEMORY();
   **comm = (struct ncclComm){.magic = comm_magic,
+                             .generation = fork_generation,
                              .config = *config,
                              .registers_buffers = config->local_register,
                              .windows.mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -50,9 +52,17 @@ static void comm_free(struct ncclComm *comm) {
   free(comm);
 }
 
+bool comm_is_inherited(const struct ncclComm *comm) {
+  return comm && comm->magic == comm_magic && comm->generation != fork_generation;
+}
+
 ncclResult_t comm_check_handle(const struct ncclComm *comm, const char *function) {
   if (!comm) return FAIL(ncclInvalidArgument, "%s: the communicator is NULL", function);
-  if (comm->magic == comm_magic) return ncclSuccess;
+  if (comm->magic == comm_magic && comm->generation == fork_generation) return ncclSuccess;
+  if (comm_is_inherited(comm)) {
+    return FAIL(ncclInvalidUsage,
+                "%s: the communicator belongs to the process that forked this one", function);
+  }
   return FAIL(ncclInvalidArgument, "%s: %p is not a communicator, or has been destroyed", function,
               (const void *)comm);
 }
@@ -204,7 +214,10 @@ ncclResult_t comm_abort(struct ncclComm *comm) {
   if (comm->ready) depart(comm, RANK_ABORTED);
   if (!frees) return ncclSuccess;
   pthread_t reaper;
-  TRY(thread_start(&reaper, "reaper", reap, comm));
-  if (!join_within(reaper, ABORT_PATIENCE_MILLISECONDS)) pthread_detach(reaper);
+  if (thread_start(&reaper, "reaper", reap, comm) != ncclSuccess) {
+    reap(comm);
+  } else if (!join_within(reaper, ABORT_PATIENCE_MILLISECONDS)) {
+    pthread_detach(reaper);
+  }
   return ncclSuccess;
 }

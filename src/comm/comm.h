@@ -8,6 +8,7 @@
 
 struct ncclComm {
   uint64_t magic;
+  unsigned generation;  // the fork_generation of its process
   int rank;
   int rank_count;  // 0 until a child has found its place
   int ordinal;
@@ -40,7 +41,9 @@ struct ncclComm {
 ncclResult_t comm_create(const struct config *config, struct ncclComm **comm);
 void comm_conclude_init(struct ncclComm *comm, ncclResult_t result);
 
-// Refuses NULL, and what does not look like a communicator.
+// Whether this process is a forked child of the one that has the communicator.
+bool comm_is_inherited(const struct ncclComm *comm);
+// Refuses that, NULL, and what does not look like a communicator.
 ncclResult_t comm_check_handle(const struct ncclComm *comm, const char *function);
 // Also refuses one whose init has failed, or has not ended.
 ncclResult_t comm_check_ready(const struct ncclComm *comm, const char *function);

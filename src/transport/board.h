@@ -4,18 +4,27 @@
 
 #include <stdatomic.h>
 
+#include "transport/bulletin.h"
 #include "transport/engines/channel.h"
-#include "transport/service.h"
+#include "transport/patrol.h"
 #include "transport/site.h"
+
+struct shared_board;
+
+// It is called in each round, and once more as the board closes.
+typedef void board_inspector(const struct shared_board *board, void *context, bool is_closing);
 
 struct shared_board {
   const struct site *site;
+  struct bulletin *bulletin;
   struct board *on_host;
   struct board *on_device;
   struct mapping mapping;
   // Closing any descriptor of this file would drop the process's lock on it.
   struct ticket ticket;
-  struct service watch;
+  struct duty watch;
+  board_inspector *_Atomic inspect;
+  void *inspection;  // its context
   atomic_bool everyone_has_signed;
   // They have addresses from the start, but no memory until they are used.
   struct channel *channels;
@@ -23,7 +32,7 @@ struct shared_board {
   // One for each channel, and pinned with them. A rank's own serves copies within its stream.
   char *inboxes;
   uint32_t inbox_bytes;  // 0 if the communicator has no use for them
-  struct service channel_watch;
+  void (*_Atomic watch_channels)(void *board);
   pthread_mutex_t opening;  // the channels
 };
 
@@ -34,11 +43,19 @@ ncclResult_t board_open(struct shared_board *board, const struct site *site,
 ncclResult_t board_pin(struct shared_board *board);
 // Call once every process has opened the board. From then on, deaths are noticed.
 void board_start_watching(struct shared_board *board);
-// Lets streams reach the channels and inboxes, and has `watch` called with the board now and then.
+// Lets streams reach the channels and inboxes, and has `watch` called with the board in each round.
 // Only the first call that succeeds does anything.
 ncclResult_t board_open_channels(struct shared_board *board, void (*watch)(void *board));
 // Accepts one that is all zeros.
 void board_close(struct shared_board *board);
+
+// Where the struct board lies in its file, behind the bulletin; and where its notes end.
+size_t board_offset(int rank_count);
+size_t board_end(int rank_count);
+// Whether a process other than the caller's has lost its lock on the board's file.
+bool board_signer_is_gone(int descriptor, int process);
+// Marks the ranks of dead processes now, as each round does.
+void board_look_for_deaths(const struct shared_board *board);
 
 static inline bool presence_is_member(enum presence presence) {
   return presence == RANK_PRESENT || presence == RANK_REVOKED;
@@ -53,6 +70,10 @@ void board_mark_mismatch(const struct shared_board *board, int rank, struct sign
 void board_mark_loss(const struct shared_board *board, int rank, int culprit);
 // `peer` is -1 if the engine was past all its transfers.
 void board_mark_stall(const struct shared_board *board, int rank, int engine, int peer);
+// Fails all ranks with this result and cause, unless they have failed already. True if it did.
+bool board_mark_verdict(const struct shared_board *board, ncclResult_t result, const char *cause);
+// Makes streams pass their gates, so that kernels do the waiting.
+void board_prop_gates(const struct shared_board *board, bool open);
 
 static inline struct channel *board_channel(const struct shared_board *board, int source,
                                             int destination) {
