@@ -10,7 +10,8 @@ add_library(partccl_objects OBJECT
   comm/calls.c comm/postings.c
   comm/comm.c comm/group.c comm/one_sided_calls.c comm/scaled_sum.c
   comm/window_registration.c comm/window_tables.c comm/windows.c
-  transport/allocations.c transport/board.c transport/courier.c transport/exports.c
+  transport/allocations.c transport/board.c transport/courier.c transport/errand.c
+  transport/exports.c
   transport/gather.c transport/heaps.c transport/imports.c transport/mapped.c transport/service.c
   transport/bulletin.c transport/patrol.c transport/waits.c
   transport/ranges.c transport/site.c transport/stage.c transport/windows.c)

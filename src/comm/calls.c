@@ -11,6 +11,19 @@ static ncclResult_t conclude(struct ncclComm *comm, ncclResult_t result) {
   return result;
 }
 
+static ncclResult_t withdraw(struct ncclComm *comm, ncclResult_t shortage) {
+  crew_withdraw(comm->seat, shortage);
+  return conclude(comm, shortage);
+}
+
+ncclResult_t calls_admit(struct calls *calls) {
+  if (calls->operations == MAX_GROUP_OPERATIONS) {
+    return FAIL(ncclInvalidUsage, "a group holds at most %d operations", MAX_GROUP_OPERATIONS);
+  }
+  calls->operations++;
+  return ncclSuccess;
+}
+
 // Returns NULL, and leaves the array as it is, if there is no memory.
 static void *with_room_for_one(void *array, size_t count, size_t *capacity, size_t element_bytes) {
   enum { FIRST_CAPACITY = 4 };
@@ -23,9 +36,11 @@ static void *with_room_for_one(void *array, size_t count, size_t *capacity, size
 
 ncclResult_t calls_add_task(struct calls *calls, struct ncclComm *comm, struct task *task) {
   if (calls) {
+    const ncclResult_t admission = calls_admit(calls);
+    if (admission != ncclSuccess) return conclude(comm, admission);
     struct task *tasks =
         with_room_for_one(calls->tasks, calls->task_count, &calls->task_capacity, sizeof *tasks);
-    if (!tasks) return conclude(comm, FAIL_NO_MEMORY());
+    if (!tasks) return withdraw(comm, FAIL_NO_MEMORY());
     calls->tasks = tasks;
   }
   task->owner = comm;
@@ -41,24 +56,46 @@ ncclResult_t calls_add_posting(struct calls *calls, struct posting *posting) {
     if (result == ncclSuccess) result = postings_start(posting, 1);
     return conclude(posting->comm, result);
   }
+  const ncclResult_t admission = calls_admit(calls);
+  if (admission != ncclSuccess) return conclude(posting->comm, admission);
   struct posting *postings = with_room_for_one(calls->postings, calls->posting_count,
                                                &calls->posting_capacity, sizeof *postings);
-  if (!postings) return conclude(posting->comm, FAIL_NO_MEMORY());
+  if (!postings) return withdraw(posting->comm, FAIL_NO_MEMORY());
   calls->postings = postings;
   posting->index = calls->posting_count;
   postings[calls->posting_count++] = *posting;
   return ncclSuccess;
 }
 
+static void withdraw_tasks(const struct calls *calls, ncclResult_t shortage) {
+  for (size_t i = 0; i < calls->task_count; i++) crew_withdraw(calls->tasks[i].seat, shortage);
+}
+
+// A launch that fails withdraws its own ranks. If none has, the failure came before them all.
+static ncclResult_t start_tasks(const struct calls *calls) {
+  if (calls->task_count == 0) return ncclSuccess;
+  const ncclResult_t result = tasks_submit_group(calls->tasks, calls->task_count);
+  if (result != ncclSystemError) return result;
+  for (size_t i = 0; i < calls->task_count; i++) {
+    if (calls->tasks[i].seat->launch_error != ncclSuccess) return result;
+  }
+  withdraw_tasks(calls, result);
+  return result;
+}
+
 static ncclResult_t start(const struct calls *calls) {
-  const ncclResult_t collectives =
-      calls->task_count > 0 ? tasks_submit_group(calls->tasks, calls->task_count) : ncclSuccess;
+  ncclResult_t result = start_tasks(calls);
   // One communicator's failure does not keep another's peers waiting.
-  const ncclResult_t messages = postings_start(calls->postings, calls->posting_count);
-  return collectives != ncclSuccess ? collectives : messages;
+  keep_first_error(&result, postings_start(calls->postings, calls->posting_count));
+  return result;
 }
 
 static ncclResult_t let_go(const struct calls *calls, bool started, ncclResult_t result) {
+  // After a bad argument the program can make the calls again. A shortage is no fault of its own.
+  if (!started && result == ncclSystemError) {
+    withdraw_tasks(calls, result);
+    postings_withdraw(calls->postings, calls->posting_count, result);
+  }
   for (size_t i = 0; i < calls->task_count; i++) {
     if (!started) (*task_counter(&calls->tasks[i]))--;
     result = conclude(calls->tasks[i].owner, result);

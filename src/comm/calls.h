@@ -4,7 +4,10 @@
 
 #include "comm/postings.h"
 
+enum { MAX_GROUP_OPERATIONS = 1 << 18 };
+
 struct calls {
+  int operations;  // one-sided ones too
   struct task *tasks;
   size_t task_count;
   size_t task_capacity;
@@ -12,6 +15,9 @@ struct calls {
   size_t posting_count;
   size_t posting_capacity;
 };
+
+// Counts one more operation, or refuses it.
+ncclResult_t calls_admit(struct calls *calls);
 
 // These start the call at once if `calls` is NULL. They take over the caller's use of the
 // communicator, even on failure.

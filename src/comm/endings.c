@@ -18,7 +18,11 @@ ncclResult_t endings_append(struct ending **list, struct ncclComm *comm,
     return FAIL(ncclInvalidArgument, "the communicator has been destroyed");
   while (*list) list = &(*list)->next;
   *list = malloc(sizeof **list);
-  if (!*list) return FAIL_NO_MEMORY();
+  if (!*list) {
+    // The program can then try again, or abort it.
+    if (end == comm_destroy) comm->is_ending = false;
+    return FAIL_NO_MEMORY();
+  }
   **list = (struct ending){NULL, comm, end};
   if (end != comm_destroy) comm_hold(comm);
   return ncclSuccess;

@@ -97,7 +97,7 @@ static ncclResult_t equip_crew(const struct forming *forming, struct crew *crew)
 
 static ncclResult_t connect_crew(const struct forming *forming, struct crew *crew) {
   crew->shape.engines = forming->shape.engines;
-  TRY(mapped_connect(&crew->transport));
+  TRY(mapped_connect(&crew->transport, (struct lookout){0}));
   if (!crew->transport.has_heaps) return ncclSuccess;
   for (int rank = 0; rank < forming->rank_count; rank++) {
     if (!crew->seats[rank]) continue;

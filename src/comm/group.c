@@ -3,6 +3,7 @@
 #include "comm/endings.h"
 #include "comm/window_registration.h"
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/thread.h"
 
 struct call_list {
@@ -26,6 +27,10 @@ struct group {
 };
 
 static _Thread_local struct group open_group;
+
+IN_FORKED_CHILD(forget_group) {
+  open_group = (struct group){.depth = open_group.depth};
+}
 
 void group_start(void) {
   open_group.depth++;
@@ -70,6 +75,11 @@ ncclResult_t group_add_registration(struct ncclComm *comm, void *buffer, size_t 
 
 ncclResult_t group_add_one_sided(struct one_sided_call *call) {
   if (open_group.depth == 0) return one_sided_call_start(call);
+  const ncclResult_t admission = group_note(calls_admit(&open_group.calls));
+  if (admission != ncclSuccess) {
+    one_sided_call_discard(call);
+    return admission;
+  }
   struct call_list *list = call->wait_count > 0 ? &open_group.waits : &open_group.sends;
   *(list->last ? &list->last->next : &list->first) = call;
   list->last = call;
@@ -78,13 +88,15 @@ ncclResult_t group_add_one_sided(struct one_sided_call *call) {
 
 ncclResult_t group_add_closing_work(struct ncclComm *comm, const struct joint_steps *steps) {
   if (!rounds_append(&open_group.closing_work, comm, steps, sizeof(struct joint_work))) {
-    return group_note(FAIL_NO_MEMORY());
+    return group_note(ncclSystemError);
   }
   group_start();
   return group_end();
 }
 
 ncclResult_t group_add_ending(struct ncclComm *comm, ncclResult_t (*end)(struct ncclComm *comm)) {
+  // This must work when memory has run out.
+  if (end == comm_destroy && open_group.depth == 0) return comm_destroy(comm);
   group_start();
   ncclResult_t result = end == comm_destroy ? ncclSuccess : note_mode(comm->blocks);
   keep_first_error(&result, endings_append(&open_group.endings, comm, end));
@@ -136,6 +148,7 @@ static ncclResult_t run_one_sided(struct one_sided_call *calls, ncclResult_t err
     struct one_sided_call *call = calls;
     calls = call->next;
     if (cancelled) {
+      if (error == ncclSystemError) crew_withdraw(call->comm->seat, error);
       one_sided_call_discard(call);
     } else {
       keep_first_error(&error, one_sided_call_start(call));

@@ -93,6 +93,10 @@ static ncclResult_t link_streams(const struct posting *postings, const struct po
   return ncclSuccess;
 }
 
+void postings_withdraw(const struct posting *postings, size_t count, ncclResult_t shortage) {
+  for (size_t i = 0; i < count; i++) crew_withdraw(postings[i].comm->seat, shortage);
+}
+
 static ncclResult_t start_in(const struct posting *postings, const struct posting *end,
                              struct task *tasks, int count, struct message *messages) {
   struct task *batch[MAX_RANKS];
@@ -120,6 +124,7 @@ static ncclResult_t start_for_crew(const struct posting *postings, const struct 
   struct message *messages = calloc(count, sizeof *messages);
   const ncclResult_t result =
       tasks && messages ? start_in(postings, end, tasks, (int)ranks, messages) : FAIL_NO_MEMORY();
+  if (!tasks || !messages) postings_withdraw(postings, count, result);
   free(messages);
   free(tasks);
   return result;

@@ -17,5 +17,7 @@ struct posting {
 ncclResult_t postings_sort_and_check(struct posting *postings, size_t count);
 // Once they are sorted.
 ncclResult_t postings_start(const struct posting *postings, size_t count);
+// Tells the peers that these will never start.
+void postings_withdraw(const struct posting *postings, size_t count, ncclResult_t shortage);
 
 #endif

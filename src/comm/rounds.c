@@ -18,6 +18,7 @@ struct joint_work *rounds_append(struct joint_work **list, struct ncclComm *comm
   for (; *list; list = &(*list)->next) must_queue |= (*list)->comm == comm;
   struct joint_work *work = calloc(1, bytes);
   if (!work) {
+    crew_withdraw(comm->seat, FAIL_NO_MEMORY());
     comm_release(comm);
     return NULL;
   }
@@ -92,8 +93,8 @@ static ncclResult_t advance(struct joint_work *work) {
     if (state == GATHER_DESERTED) {
       return FAIL(
           ncclRemoteError,
-          "%s failed, as rank %d has died, or has aborted, revoked or destroyed its communicator",
-          work->steps->activity, deserter);
+          "%s failed, as rank %d has died, or has aborted, revoked or destroyed its communicator%s",
+          work->steps->activity, deserter, gather_excuse(gather_of(work), deserter));
     }
     if (state == GATHER_WAITING) {
       TRY(check_own_rank(work));

@@ -39,7 +39,7 @@ struct joint_steps {
 };
 
 // Appends `bytes` of zeros that start with a joint_work. It takes over the caller's use of the
-// communicator, even if it gives NULL for lack of memory.
+// communicator, even if it gives NULL for lack of memory, which it reports and tells the peers.
 struct joint_work *rounds_append(struct joint_work **list, struct ncclComm *comm,
                                  const struct joint_steps *steps, size_t bytes);
 // Makes the work fail on all ranks, with this thread's latest error, unless `result` is success.

@@ -1,6 +1,7 @@
 #include "core/fork.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -32,6 +33,10 @@ int fork_allow_without(int descriptor) {
   }
   fork_allow();
   return descriptor;
+}
+
+void descriptor_adopt(int descriptor) {
+  fcntl(PRIVATE_DESCRIPTOR(descriptor), F_SETFD, FD_CLOEXEC);
 }
 
 void descriptor_close(int descriptor) {

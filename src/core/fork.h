@@ -15,6 +15,8 @@ void fork_allow(void);
 // Makes a call that gives a descriptor or -1, and never waits. Children close the descriptor.
 #define PRIVATE_DESCRIPTOR(call) (fork_hold_off(), fork_allow_without(call))
 int fork_allow_without(int descriptor);
+// Likewise for one that a GPU's runtime has made, and makes it close-on-exec.
+void descriptor_adopt(int descriptor);
 // The only way to close one. It takes others too, ignores -1, and keeps errno.
 void descriptor_close(int descriptor);
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/text.h"
 #include "device/backends.h"
 
@@ -38,6 +39,11 @@ enum { RUNTIME_COUNT = sizeof runtimes / sizeof *runtimes };
 
 static pthread_mutex_t devices_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct device *open_devices;
+
+// A device is listed only once it is complete, so the list is sound at any fork.
+IN_FORKED_CHILD(unlock_devices) {
+  pthread_mutex_init(&devices_mutex, NULL);
+}
 
 const char *backend_name(enum backend_kind kind) {
   static const char *const names[] = {[BACKEND_AUTO] = "auto",

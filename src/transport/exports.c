@@ -2,20 +2,17 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "core/clock.h"
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/log.h"
 #include "transport/allocations.h"
+#include "transport/errand.h"
 
-enum {
-  // A peer that is stopped must not hold up a call, which can be staged instead.
-  OFFER_PATIENCE_MICROSECONDS = 2000000,
-  // Puts have no other way.
-  WINDOW_PATIENCE_MICROSECONDS = 120000000,
-  ANY_RANK = -1
-};
+// A peer that is stopped must not hold up a call, which can be staged instead. Puts have no other
+// way, so a window waits.
+enum { OFFER_PATIENCE_MICROSECONDS = 2000000, ANY_RANK = -1 };
 
 struct export {
   struct export *next;
@@ -28,6 +25,9 @@ struct export {
   size_t bytes;
   bool granted;  // to the devices of this process
   bool reachable;
+  bool is_for_window;
+  ncclResult_t shortage;  // what kept a window from being shared
+  bool stays_to_the_end;  // as nothing tells when its calls have ended
   struct event *calls_done;
   uint64_t capture;  // not 0 if it is shared for one graph, and counts only there
   // Held by the export and by the graph. The first to let go sets it, and the second frees it.
@@ -38,6 +38,11 @@ struct export {
 static pthread_mutex_t all_exports_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct exports *all_exports;
 static _Atomic uint64_t exports_made;
+
+IN_FORKED_CHILD(forget_exports) {
+  pthread_mutex_init(&all_exports_mutex, NULL);
+  all_exports = NULL;
+}
 
 static bool covers(uintptr_t start, size_t bytes, const void *buffer, size_t buffer_bytes) {
   const uintptr_t offset = (uintptr_t)buffer - start;
@@ -71,33 +76,53 @@ static bool find_extent(struct export *export) {
   return true;
 }
 
-static bool offer_to_peers(const struct site *site, struct export *export,
-                           const struct allocation *segment, int64_t patience) {
+static bool hear_answer(struct export *export, struct errand *offer) {
+  struct parcel reply;
+  errand_await(offer, &reply);
+  if (export->is_for_window) export->shortage = errand_result(offer, &reply, "share a window");
+  export->bases[offer->process] = reply.number;
+  return reply.number != 0;
+}
+
+static bool take_ticket(struct export *export, const struct allocation *segment,
+                        struct ticket *ticket) {
   const struct device *device = segment->device;
+  if (device->backend->memory->export_ticket(device, &segment->mapping, ticket)) return true;
+  // Other memory may just not be of a kind that can be shared.
+  struct allocation own;
+  if (export->is_for_window && allocation_find(segment->mapping.base, &own)) {
+    export->shortage = FAIL(ncclSystemError, "cannot get a file descriptor or handle for a window");
+  }
+  return false;
+}
+
+static bool offer_to_peers(const struct shared_board *board, struct export *export,
+                           const struct allocation *segment) {
+  const struct site *site = board->site;
   struct parcel offer =
       PARCEL(.kind = PARCEL_OFFER, .sender = site->process, .number = export->number,
              .offset = segment->mapping.base - export->base, .whole_bytes = export->whole_bytes);
-  if (!device->backend->memory->export_ticket(device, &segment->mapping, &offer.ticket))
-    return false;
-  int connections[MAX_RANKS];
-  const int processes = site->process_count;
-  for (int peer = 0; peer < processes; peer++) {
-    connections[peer] = peer == site->process ? -1 : courier_request(&site->couriers[peer], &offer);
+  if (!take_ticket(export, segment, &offer.ticket)) return false;
+  struct errand offers[MAX_RANKS];
+  const int64_t deadline = clock_microseconds() + OFFER_PATIENCE_MICROSECONDS;
+  int count = 0;
+  for (int peer = 0; peer < site->process_count; peer++) {
+    if (peer == site->process) continue;
+    offers[count] = errand_to(board, peer);
+    if (!export->is_for_window) offers[count].deadline = deadline;
+    errand_start(&offers[count++], &offer);
   }
   ticket_discard(&offer.ticket);
-
-  const int64_t deadline = clock_microseconds() + patience;
   bool accepted = true;
-  for (int peer = 0; peer < processes; peer++) {
-    if (peer == site->process) continue;
-    struct parcel reply = PARCEL();
-    accepted &= courier_await_reply(connections[peer], deadline, &reply) && reply.number != 0;
-    export->bases[peer] = reply.number;
+  for (int i = 0; i < count; i++) {
+    accepted = accepted && hear_answer(export, &offers[i]);
+    errand_drop(&offers[i]);
   }
   return accepted;
 }
 
-static void share_segments(const struct site *site, struct export *export, int64_t patience) {
+static void share_segments(const struct shared_board *board, struct export *export) {
+  const struct site *site = board->site;
   export->bases[site->process] = (uintptr_t)export->base;
   bool accepted = true;
   struct allocation segment;
@@ -106,25 +131,26 @@ static void share_segments(const struct site *site, struct export *export, int64
         !site_grant(site, segment.device, &segment.mapping)) {
       return;
     }
-    accepted =
-        accepted && (site->process_count == 1 || offer_to_peers(site, export, &segment, patience));
+    accepted = accepted && (site->process_count == 1 || offer_to_peers(board, export, &segment));
   }
   export->granted = true;
   export->reachable = accepted;
 }
 
 // Its base is NULL if the memory is of no kind that can be shared.
-static struct export *share(const struct site *site, int rank, const void *start, size_t bytes,
-                            int64_t patience) {
+static struct export *share(const struct shared_board *board, int rank, const void *start,
+                            size_t bytes, bool for_window) {
+  const struct site *site = board->site;
   struct export *export = calloc(1, sizeof *export + (site->process_count * sizeof(uint64_t)));
   if (!export) return NULL;
   *export = (struct export){.number = ++exports_made,
                             .rank = rank,
                             .device = rank == ANY_RANK ? site->device : site->ranks[rank].device,
                             .start = (uintptr_t)start,
-                            .bytes = bytes};
+                            .bytes = bytes,
+                            .is_for_window = for_window};
   if (find_extent(export)) {
-    share_segments(site, export, patience);
+    share_segments(board, export);
     INFO(SUBSYS_REG, "%zu bytes at %p %s", bytes, start,
          export->reachable ? "are shared with all peers" : "could not be shared");
   } else {
@@ -144,9 +170,11 @@ static void retract(const struct exports *exports, struct export *export) {
   const struct parcel notice =
       PARCEL(.kind = PARCEL_RETRACT, .sender = site->process, .number = export->number);
   for (int peer = 0; peer < site->process_count && !board_has_failed(exports->board); peer++) {
-    const int connection =
-        peer == site->process ? -1 : courier_request(&site->couriers[peer], &notice);
-    if (connection >= 0) close(connection);
+    if (peer == site->process) continue;
+    struct errand errand = errand_to(exports->board, peer);
+    errand.deadline = clock_microseconds() + OFFER_PATIENCE_MICROSECONDS;
+    errand_start(&errand, &notice);
+    errand_drop(&errand);
   }
   const struct device *device = export->device;
   if (export->calls_done) device->backend->streams->destroy_event(device, export->calls_done);
@@ -225,8 +253,7 @@ static struct export *share_for_graph(struct exports *exports, int rank, const s
                                       const void *buffer, size_t bytes) {
   const struct stream_operations *streams = queue->device->backend->streams;
   if (!streams->await_graph_end || exports->board->site->process_count == 1) return NULL;
-  struct export *export =
-      share(exports->board->site, rank, buffer, bytes, OFFER_PATIENCE_MICROSECONDS);
+  struct export *export = share(exports->board, rank, buffer, bytes, false);
   if (!export || !export->base) {
     free(export);
     return NULL;
@@ -251,8 +278,7 @@ bool exports_locate(struct exports *exports, int rank, const struct queue *captu
   struct allocation memory;
   if (!export && allocation_find(buffer, &memory) &&
       covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
-    export = share(exports->board->site, ANY_RANK, memory.mapping.base, memory.mapping.bytes,
-                   OFFER_PATIENCE_MICROSECONDS);
+    export = share(exports->board, ANY_RANK, memory.mapping.base, memory.mapping.bytes, false);
     export = enlist(exports, export);
   }
   if (!export && capturing) export = share_for_graph(exports, rank, capturing, buffer, bytes);
@@ -265,12 +291,17 @@ bool exports_locate(struct exports *exports, int rank, const struct queue *captu
 }
 
 static ncclResult_t add(struct exports *exports, int rank, const void *buffer, size_t bytes,
-                        int64_t patience, struct export **handle) {
-  struct export *export = share(exports->board->site, rank, buffer, bytes, patience);
+                        bool for_window, struct export **handle) {
+  struct export *export = share(exports->board, rank, buffer, bytes, for_window);
   if (!export) return FAIL_NO_MEMORY();
   if (!export->base) {
     free(export);
     return ncclSuccess;
+  }
+  const ncclResult_t shortage = export->shortage;
+  if (shortage != ncclSuccess) {
+    retract(exports, export);
+    return shortage;
   }
   pthread_mutex_lock(&exports->live_mutex);
   *handle = enlist(exports, export);
@@ -284,7 +315,7 @@ ncclResult_t exports_register(struct exports *exports, int rank, const void *buf
   struct allocation memory;
   if (!allocation_find(buffer, &memory) ||
       !covers((uintptr_t)memory.mapping.base, memory.mapping.bytes, buffer, bytes)) {
-    return add(exports, rank, buffer, bytes, OFFER_PATIENCE_MICROSECONDS, handle);
+    return add(exports, rank, buffer, bytes, false, handle);
   }
   // Shared now rather than in a call, and for as long as it lives.
   uint64_t addresses[MAX_RANKS];
@@ -296,7 +327,7 @@ ncclResult_t exports_register_window(struct exports *exports, int rank, const vo
                                      size_t bytes, struct export **handle,
                                      struct export_terms *terms) {
   *handle = NULL;
-  TRY(add(exports, rank, buffer, bytes, WINDOW_PATIENCE_MICROSECONDS, handle));
+  TRY(add(exports, rank, buffer, bytes, true, handle));
   const struct export *export = *handle;
   if (export) {
     *terms = (struct export_terms){export->number, (const char *)buffer - export->base,
@@ -317,6 +348,7 @@ static ncclResult_t retire_after(struct exports *exports, struct export *export,
   if (result == ncclSuccess) {
     result = device->backend->streams->copy_event(device, calls_done, export->calls_done);
   }
+  export->stays_to_the_end = result != ncclSuccess;
   pthread_mutex_lock(&exports->retiring_mutex);
   export->next = exports->retiring;
   exports->retiring = export;
@@ -361,7 +393,7 @@ void exports_tidy(struct exports *exports) {
   pthread_mutex_lock(&exports->retiring_mutex);
   for (struct export **link = &exports->retiring; *link;) {
     struct export *export = *link;
-    if (is_pending(export, export->calls_done)) {
+    if (export->stays_to_the_end || is_pending(export, export->calls_done)) {
       link = &export->next;
     } else {
       *link = export->next;

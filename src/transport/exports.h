@@ -35,7 +35,7 @@ void exports_close(struct exports *exports);
 // *handle is NULL if peers need no help to reach the buffer, or cannot be given any.
 ncclResult_t exports_register(struct exports *exports, int rank, const void *buffer, size_t bytes,
                               struct export **handle);
-// Waits longer for the peers, and gives ncclMemAlloc's memory a handle too. Sets *terms if it does.
+// Waits for stopped peers, and gives ncclMemAlloc's memory a handle too. Sets *terms if it does.
 ncclResult_t exports_register_window(struct exports *exports, int rank, const void *buffer,
                                      size_t bytes, struct export **handle,
                                      struct export_terms *terms);

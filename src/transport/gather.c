@@ -1,5 +1,3 @@
-enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
-
 // Rounds alternate between two banks. A rank starts a round only when all have posted the previous
 // one, and so have finished reading the one before, whose bank it takes.
 #include "transport/gather.h"
@@ -9,6 +7,8 @@ enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
 
 #include "core/error.h"
 #include "device/host_memory.h"
+
+enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
 
 struct mailbox {
   uint64_t rounds;  // posted
@@ -52,18 +52,21 @@ void gather_post(const struct gather *gather, int rank, const void *record, size
   __atomic_store_n(&mailbox->rounds, round, __ATOMIC_RELEASE);
 }
 
-enum gather_state gather_poll(const struct gather *gather, int rank, int *deserter) {
+// Ranks leave when they see a death, so the worst fate is the likeliest cause.
+enum gather_state gather_poll(const struct gather *gather, int rank, int *absentee) {
   const uint64_t round = rounds_of(gather, rank);
-  enum gather_state state = GATHER_COMPLETE;
+  enum presence worst = RANK_PRESENT;
+  bool is_complete = true;
   for (int peer = 0; peer < gather->board->site->rank_count; peer++) {
     // Read first, as a rank may post and then leave.
-    const bool has_left = board_presence(gather->board, peer) != RANK_PRESENT;
-    if (rounds_of(gather, peer) >= round) continue;
-    *deserter = peer;
-    if (has_left) return GATHER_DESERTED;
-    state = GATHER_WAITING;
+    const enum presence presence = board_presence(gather->board, peer);
+    if (rounds_of(gather, peer) >= round || (!is_complete && presence <= worst)) continue;
+    is_complete = false;
+    worst = presence;
+    *absentee = peer;
   }
-  return state;
+  if (is_complete) return GATHER_COMPLETE;
+  return worst == RANK_PRESENT ? GATHER_WAITING : GATHER_DESERTED;
 }
 
 const void *gather_record(const struct gather *gather, int rank, int peer) {

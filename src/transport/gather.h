@@ -26,8 +26,9 @@ void gather_close(struct gather *gather);
 uint64_t gather_next_round(const struct gather *gather, int rank);
 // Starts that round. The previous one must not be waiting.
 void gather_post(const struct gather *gather, int rank, const void *record, size_t bytes);
-// If it is deserted, *deserter has left without posting, and no later round can be complete.
-enum gather_state gather_poll(const struct gather *gather, int rank, int *deserter);
+// Unless it is complete, *absentee has not posted. If it is deserted, that rank has left, and no
+// later round can be complete.
+enum gather_state gather_poll(const struct gather *gather, int rank, int *absentee);
 // From the end of a complete round until the rank's next post. It is aligned to 8 bytes.
 const void *gather_record(const struct gather *gather, int rank, int peer);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/clock.h"
+#include "core/error.h"
 #include "core/thread.h"
 
 enum { LONGEST_DELAY_MICROSECONDS = 1000000 };
@@ -42,50 +43,56 @@ static void release(struct import *import) {
   free(import);
 }
 
-static struct import *add(struct import **imports, const struct device *device,
-                          const struct parcel *offer, bool in_segments) {
+static ncclResult_t add(struct import **imports, const struct device *device,
+                        const struct parcel *offer, bool in_segments) {
   const struct memory_operations *memory = device->backend->memory;
   struct import *import = malloc(sizeof *import);
-  if (!import) return NULL;
+  if (!import) return FAIL_NO_MEMORY();
   *import = (struct import){*imports, offer->sender, offer->number, device, .segments = NULL};
-  if ((in_segments
-           ? memory->reserve(device, offer->whole_bytes, &import->mapping)
-           : memory->import_ticket(device, &offer->ticket, &import->mapping)) != ncclSuccess) {
+  const ncclResult_t result = in_segments
+                                  ? memory->reserve(device, offer->whole_bytes, &import->mapping)
+                                  : memory->import_ticket(device, &offer->ticket, &import->mapping);
+  if (result != ncclSuccess) {
     free(import);
-    return NULL;
+    return result;
   }
   process_lock();
   *imports = import;
   process_unlock();
-  return import;
+  return ncclSuccess;
 }
 
-static const struct mapping *add_segment(struct import *import, const struct parcel *offer) {
+static bool has_place_for(const struct import *import, const struct parcel *offer) {
   const struct mapping *whole = &import->mapping;
-  if (whole->kind != MAPPING_RESERVED || offer->offset > whole->bytes ||
-      offer->ticket.bytes > whole->bytes - offer->offset) {
-    return NULL;
-  }
+  return whole->kind == MAPPING_RESERVED && offer->offset <= whole->bytes &&
+         offer->ticket.bytes <= whole->bytes - offer->offset;
+}
+
+static ncclResult_t add_segment(struct import *import, const struct parcel *offer) {
   struct segment *segment = malloc(sizeof *segment);
-  if (!segment || import->device->backend->memory->import_segment(
-                      import->device, &offer->ticket, whole->base + offer->offset,
-                      &segment->mapping) != ncclSuccess) {
+  if (!segment) return FAIL_NO_MEMORY();
+  const ncclResult_t result = import->device->backend->memory->import_segment(
+      import->device, &offer->ticket, import->mapping.base + offer->offset, &segment->mapping);
+  if (result != ncclSuccess) {
     free(segment);
-    return NULL;
+    return result;
   }
   segment->next = import->segments;
   import->segments = segment;
-  return &segment->mapping;
+  return ncclSuccess;
 }
 
-uint64_t imports_accept(struct import **imports, const struct site *site,
-                        const struct parcel *offer) {
+ncclResult_t imports_accept(struct import **imports, const struct site *site,
+                            const struct parcel *offer, uint64_t *address) {
+  *address = 0;
   const bool in_segments = offer->whole_bytes > offer->ticket.bytes;
-  struct import *import = offer->offset == 0 ? add(imports, site->device, offer, in_segments)
-                                             : find(*imports, offer->sender, offer->number);
-  if (!import) return 0;
-  const struct mapping *added = in_segments ? add_segment(import, offer) : &import->mapping;
-  return added && site_grant(site, site->device, added) ? (uintptr_t)import->mapping.base : 0;
+  if (offer->offset == 0) TRY(add(imports, site->device, offer, in_segments));
+  struct import *import = find(*imports, offer->sender, offer->number);
+  if (!import || (in_segments && !has_place_for(import, offer))) return ncclSuccess;
+  if (in_segments) TRY(add_segment(import, offer));
+  const struct mapping *added = in_segments ? &import->segments->mapping : &import->mapping;
+  if (site_grant(site, site->device, added)) *address = (uintptr_t)import->mapping.base;
+  return ncclSuccess;
 }
 
 void imports_retract(struct import **imports, const struct parcel *notice) {

@@ -6,9 +6,9 @@
 
 struct import;
 
-// Gives the buffer's address here, or 0.
-uint64_t imports_accept(struct import **imports, const struct site *site,
-                        const struct parcel *offer);
+// Gives the buffer's address here, or 0 if some device of this process cannot reach it.
+ncclResult_t imports_accept(struct import **imports, const struct site *site,
+                            const struct parcel *offer, uint64_t *address);
 void imports_retract(struct import **imports, const struct parcel *notice);
 // Unmaps what was retracted. Where that waits for kernels, it prefers a moment when none runs.
 void imports_tidy(struct import **imports, bool (*is_idle)(void *context), void *context);

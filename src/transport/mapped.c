@@ -1,54 +1,74 @@
 #include "transport/mapped.h"
 
 #include <errno.h>
-#include <unistd.h>
+#include <stdio.h>
 
-#include "core/clock.h"
 #include "core/error.h"
+#include "core/fork.h"
+#include "core/log.h"
 #include "transport/allocations.h"
+#include "transport/errand.h"
 
-enum { FETCH_PATIENCE_MICROSECONDS = 120000000 };
+static ncclResult_t export_for(struct mapped_transport *transport, const struct parcel *request,
+                               struct ticket *ticket) {
+  const bool exported = request->kind == PARCEL_FETCH_ARENA
+                            ? heaps_export(&transport->heaps, request->number, ticket)
+                            : gather_export(&transport->gather, ticket);
+  if (exported) return ncclSuccess;
+  ticket->descriptor = -1;
+  return FAIL(ncclSystemError, "cannot get a file descriptor or handle for shared memory");
+}
+
+static ncclResult_t fulfil(struct mapped_transport *transport, const struct parcel *request,
+                           struct parcel *reply) {
+  if (request->lost_descriptor) {
+    if (request->kind == PARCEL_STAGE_RUN) stage_note_loss(&transport->stage);
+    return FAIL_SYSTEM(EMFILE, "cannot receive a peer's memory");
+  }
+  switch (request->kind) {
+    case PARCEL_FETCH_BOARD:
+      if (transport->site.process == 0) reply->ticket = transport->board.ticket;
+      break;
+    case PARCEL_FETCH_GATHER:
+    case PARCEL_FETCH_ARENA:
+      return export_for(transport, request, &reply->ticket);
+    case PARCEL_OFFER:
+      return imports_accept(&transport->imports, &transport->site, request, &reply->number);
+    case PARCEL_RETRACT:
+      imports_retract(&transport->imports, request);
+      break;
+    case PARCEL_ASK_FOR_STAGE:
+      return stage_answer(transport, request);
+    case PARCEL_STAGE_RUN:
+      stage_accept(transport, request);
+      break;
+    default:
+      break;
+  }
+  return ncclSuccess;
+}
 
 static void answer(struct mapped_transport *transport, int connection,
                    const struct parcel *request) {
   struct parcel reply = PARCEL(.kind = PARCEL_REPLY);
-  if (request->kind == PARCEL_FETCH_BOARD && transport->site.process == 0) {
-    reply.ticket = transport->board.ticket;
+  if (fulfil(transport, request, &reply) != ncclSuccess)
+    snprintf(reply.refusal, sizeof reply.refusal, "%.*s", REFUSAL_BYTES - 1,
+             error_text_of_thread());
+  if (request->kind != PARCEL_RETRACT && request->kind != PARCEL_STAGE_RUN)
     courier_reply(connection, &reply);
-  } else if (request->kind == PARCEL_FETCH_GATHER && transport->site.process == 0) {
-    if (!gather_export(&transport->gather, &reply.ticket)) return;
-    courier_reply(connection, &reply);
-    ticket_discard(&reply.ticket);
-  } else if (request->kind == PARCEL_FETCH_ARENA) {
-    if (!heaps_export(&transport->heaps, request->number, &reply.ticket)) return;
-    courier_reply(connection, &reply);
-    ticket_discard(&reply.ticket);
-  } else if (request->kind == PARCEL_OFFER) {
-    reply.number = imports_accept(&transport->imports, &transport->site, request);
-    courier_reply(connection, &reply);
-  } else if (request->kind == PARCEL_RETRACT) {
-    imports_retract(&transport->imports, request);
-  } else if (request->kind == PARCEL_ASK_FOR_STAGE) {
-    reply.number = stage_answer(transport, request);
-    courier_reply(connection, &reply);
-  } else if (request->kind == PARCEL_STAGE_RUN) {
-    stage_accept(transport, request);
-  } else if (request->kind == PARCEL_PING) {
-    courier_reply(connection, &reply);
-  }
+  if (request->kind != PARCEL_FETCH_BOARD) ticket_discard(&reply.ticket);
 }
 
 static void serve(void *context) {
   struct mapped_transport *transport = context;
-  const struct site *site = &transport->site;
   struct parcel request;
-  const int connection =
-      courier_accept(transport->listener, &site->couriers[site->process], &request);
+  const int connection = courier_take(&transport->courier, &request);
   if (connection >= 0) {
     answer(transport, connection, &request);
     ticket_discard(&request.ticket);
-    close(connection);
-  } else if (errno == EMFILE) {
+    descriptor_close(connection);
+  } else if (errno == ENOBUFS) {
+    WARN("turning peers away, as this process has no descriptor or memory for their requests");
     stage_note_loss(&transport->stage);
   }
   exports_tidy(&transport->exports);
@@ -73,27 +93,22 @@ ncclResult_t mapped_offer(struct mapped_transport *transport) {
   TRY(stage_open(transport));
   if (site->process_count == 1) return ncclSuccess;
 
-  transport->listener = courier_listen(&site->couriers[site->process]);
-  if (transport->listener < 0) return FAIL_SYSTEM(errno, "cannot listen on a Unix socket");
-  const ncclResult_t result =
-      service_start(&transport->courier, "courier", serve, transport, transport->listener);
-  if (result != ncclSuccess) close(transport->listener);
+  if (!courier_open(&transport->courier, &site->couriers[site->process]))
+    return FAIL_SYSTEM(errno, "cannot listen on a Unix socket");
+  const ncclResult_t result = service_start(&transport->courier_thread, "courier", serve, transport,
+                                            transport->courier.poller);
+  if (result != ncclSuccess) courier_close(&transport->courier);
   return result;
 }
 
-static ncclResult_t fetch(const struct site *site, enum parcel_kind kind, int rank,
-                          struct ticket *ticket) {
-  const struct parcel request = PARCEL(.kind = kind, .sender = site->process, .number = rank);
+static ncclResult_t fetch(const struct site *site, struct lookout lookout, enum parcel_kind kind,
+                          int rank, struct ticket *ticket) {
+  struct errand errand = {.site = site, .process = site->ranks[rank].process, .lookout = lookout};
+  errand_start(&errand, &PARCEL(.kind = kind, .sender = site->process, .number = rank));
   struct parcel reply;
-  if (!courier_await_reply(courier_request(&site->couriers[site->ranks[rank].process], &request),
-                           clock_microseconds() + FETCH_PATIENCE_MICROSECONDS, &reply)) {
-    return FAIL_SYSTEM(errno,
-                       "cannot get shared memory from rank %d, which must be alive, of the same "
-                       "user and in the same network namespace",
-                       rank);
-  }
+  errand_await(&errand, &reply);
   *ticket = reply.ticket;
-  return ncclSuccess;
+  return errand_result(&errand, &reply, "share memory");
 }
 
 static ncclResult_t equip_kernels(struct mapped_transport *transport) {
@@ -103,20 +118,20 @@ static ncclResult_t equip_kernels(struct mapped_transport *transport) {
   return ncclSuccess;
 }
 
-ncclResult_t mapped_connect(struct mapped_transport *transport) {
+ncclResult_t mapped_connect(struct mapped_transport *transport, struct lookout lookout) {
   const struct site *site = &transport->site;
   struct ticket ticket;
   if (site->process != 0) {
-    TRY(fetch(site, PARCEL_FETCH_BOARD, 0, &ticket));
+    TRY(fetch(site, lookout, PARCEL_FETCH_BOARD, 0, &ticket));
     TRY(board_open(&transport->board, site, &ticket));
-    TRY(fetch(site, PARCEL_FETCH_GATHER, 0, &ticket));
+    TRY(fetch(site, lookout, PARCEL_FETCH_GATHER, 0, &ticket));
     const ncclResult_t result = gather_open(&transport->gather, &transport->board, &ticket);
     ticket_discard(&ticket);
     TRY(result);
   }
   for (int rank = 0; rank < site->rank_count; rank++) {
     if (site->ranks[rank].device || site->ranks[rank].first_on_device != rank) continue;
-    TRY(fetch(site, PARCEL_FETCH_ARENA, rank, &ticket));
+    TRY(fetch(site, lookout, PARCEL_FETCH_ARENA, rank, &ticket));
     const ncclResult_t result = heaps_import(&transport->heaps, rank, &ticket);
     ticket_discard(&ticket);
     TRY(result);
@@ -131,9 +146,9 @@ ncclResult_t mapped_require_heaps(struct mapped_transport *transport) {
 }
 
 void mapped_close(struct mapped_transport *transport) {
-  if (transport->courier.running) {
-    service_stop(&transport->courier);
-    close(transport->listener);
+  if (transport->courier_thread.running) {
+    service_stop(&transport->courier_thread);
+    courier_close(&transport->courier);
   }
   exports_close(&transport->exports);
   imports_release(&transport->imports);

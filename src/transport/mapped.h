@@ -3,6 +3,7 @@
 #ifndef PARTCCL_TRANSPORT_MAPPED_H
 #define PARTCCL_TRANSPORT_MAPPED_H
 
+#include "core/lookout.h"
 #include "transport/board.h"
 #include "transport/exports.h"
 #include "transport/gather.h"
@@ -21,8 +22,8 @@ struct mapped_transport {
   struct import *imports;
   struct windows windows;
   struct gather gather;
-  int listener;
-  struct service courier;
+  struct courier courier;
+  struct service courier_thread;
   // Whether all calls of this process's ranks have ended.
   bool (*is_idle)(void *context);
   void *idle_context;
@@ -30,8 +31,8 @@ struct mapped_transport {
 
 // With `site` and `is_idle` filled in: allocates this process's part, and offers it to the others.
 ncclResult_t mapped_offer(struct mapped_transport *transport);
-// Once every process has made its offer: maps the other parts.
-ncclResult_t mapped_connect(struct mapped_transport *transport);
+// Once every process has made its offer: maps the other parts. Only `lookout` limits the wait.
+ncclResult_t mapped_connect(struct mapped_transport *transport, struct lookout lookout);
 // A lone rank has no heap, and its board is not pinned, until its own thread calls this.
 ncclResult_t mapped_require_heaps(struct mapped_transport *transport);
 // Also after a failure of either.

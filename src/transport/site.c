@@ -1,5 +1,11 @@
 #include "transport/site.h"
 
+int site_lowest_rank(const struct site *site, int process) {
+  int rank = 0;
+  while (site->ranks[rank].process != process) rank++;
+  return rank;
+}
+
 bool site_grant(const struct site *site, const struct device *owner,
                 const struct mapping *mapping) {
   const struct device *previous = owner;

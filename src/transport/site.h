@@ -24,6 +24,8 @@ struct site {
   struct courier_address couriers[MAX_RANKS];  // by process
 };
 
+int site_lowest_rank(const struct site *site, int process);
+
 // Lets every device of this process reach a mapping that `owner` has.
 bool site_grant(const struct site *site, const struct device *owner, const struct mapping *mapping);
 

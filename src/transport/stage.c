@@ -3,21 +3,12 @@
 // ones.
 #include "transport/stage.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <unistd.h>
-
-#include "core/clock.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "transport/errand.h"
 #include "transport/mapped.h"
 
-enum {
-  ANSWER_PATIENCE_MICROSECONDS = 120000000,
-  // A dead process's socket closes before the board shows its death.
-  OBITUARY_PATIENCE_MICROSECONDS = 2000000,
-  OBITUARY_POLL_MICROSECONDS = 1000,
-};
+static const char purpose[] = "share scratch memory";
 
 static int run_end(const struct site *site, int first) {
   const struct site_rank *ranks = site->ranks;
@@ -38,37 +29,6 @@ static size_t run_bytes(const struct site *site, int first) {
 
 static const struct device *run_device(const struct site *site, int first) {
   return site->ranks[first].device ? site->ranks[first].device : site->device;
-}
-
-static int lowest_rank_of(const struct site *site, int process) {
-  int rank = 0;
-  while (site->ranks[rank].process != process) rank++;
-  return rank;
-}
-
-static int count_ranks(const struct shared_board *board, int process, enum presence presence) {
-  int count = 0;
-  for (int rank = 0; rank < board->site->rank_count; rank++) {
-    count += board->site->ranks[rank].process == process && board_presence(board, rank) == presence;
-  }
-  return count;
-}
-
-static bool has_left(const struct shared_board *board, int process) {
-  return count_ranks(board, process, RANK_PRESENT) == 0;
-}
-
-// A courier that cannot be reached is no error if its process has left.
-static ncclResult_t excuse_silence(const struct shared_board *board, int process, int error) {
-  const int64_t deadline = clock_microseconds() + OBITUARY_PATIENCE_MICROSECONDS;
-  while (!has_left(board, process)) {
-    if (error == ETIMEDOUT || error == ECANCELED || clock_microseconds() > deadline) {
-      return FAIL_SYSTEM(error, "cannot share scratch memory with the process of rank %d",
-                         lowest_rank_of(board->site, process));
-    }
-    usleep(OBITUARY_POLL_MICROSECONDS);
-  }
-  return ncclSuccess;
 }
 
 // With new memory if `ticket` is NULL.
@@ -97,11 +57,11 @@ static ncclResult_t map_run(struct mapped_transport *transport, int first,
 
 static ncclResult_t deliver(const struct shared_board *board, int process,
                             const struct parcel *parcel) {
-  if (process == board->site->process || has_left(board, process)) return ncclSuccess;
-  const int connection = courier_request(&board->site->couriers[process], parcel);
-  if (connection < 0) return excuse_silence(board, process, errno);
-  close(connection);
-  return ncclSuccess;
+  if (process == board->site->process || process_has_left(board, process)) return ncclSuccess;
+  struct errand errand = errand_to(board, process);
+  errand_start(&errand, parcel);
+  errand_drop(&errand);
+  return errand_result(&errand, NULL, purpose);
 }
 
 static ncclResult_t announce_run(const struct mapped_transport *transport, int first, int asker) {
@@ -139,7 +99,7 @@ ncclResult_t stage_answer(struct mapped_transport *transport, const struct parce
   pthread_mutex_lock(&transport->stage.mutex);
   const ncclResult_t result = question->era == transport->stage.era
                                   ? provide_own_runs(transport, question->sender)
-                                  : ncclInvalidUsage;
+                                  : FAIL(ncclInvalidUsage, "the communicator has been suspended");
   pthread_mutex_unlock(&transport->stage.mutex);
   return result;
 }
@@ -161,50 +121,22 @@ void stage_note_loss(struct stage *stage) {
   pthread_mutex_unlock(&stage->mutex);
 }
 
-// Also ends if the process leaves, as a child that it has forked may keep its socket open.
-static bool await_answer(const struct shared_board *board, int process, int connection,
-                         struct parcel *answer) {
-  const int64_t deadline = clock_microseconds() + ANSWER_PATIENCE_MICROSECONDS;
-  struct pollfd input = {connection, POLLIN, 0};
-  bool aborted = false;
-  while (poll(&input, 1, SERVICE_ROUND_MILLISECONDS) <= 0 && clock_microseconds() < deadline) {
-    const int own = board->site->process;
-    aborted = count_ranks(board, own, RANK_ABORTED) + count_ranks(board, own, RANK_REVOKED) > 0;
-    if (aborted || has_left(board, process)) break;
-  }
-  if (courier_await_reply(connection, 0, answer)) return true;
-  if (aborted) errno = ECANCELED;
-  return false;
-}
-
-struct question {
-  int process;
-  int connection;
-  int error;
-};
-
 static struct parcel own_parcel(const struct mapped_transport *transport, enum parcel_kind kind) {
   return PARCEL(.kind = kind, .sender = transport->site.process, .era = transport->stage.era);
 }
 
-static struct question ask(const struct mapped_transport *transport, int process,
-                           enum parcel_kind kind) {
+static struct errand ask(const struct mapped_transport *transport, int process,
+                         enum parcel_kind kind) {
   const struct parcel request = own_parcel(transport, kind);
-  const int connection = courier_request(&transport->site.couriers[process], &request);
-  return (struct question){process, connection, errno};
+  struct errand question = errand_to(&transport->board, process);
+  errand_start(&question, &request);
+  return question;
 }
 
-static ncclResult_t hear(const struct shared_board *board, struct question question) {
-  const int process = question.process;
+static ncclResult_t hear(struct errand question) {
   struct parcel answer;
-  if (question.connection < 0) return excuse_silence(board, process, question.error);
-  if (!await_answer(board, process, question.connection, &answer)) {
-    return excuse_silence(board, process, errno);
-  }
-  if (answer.number == ncclSuccess || has_left(board, process)) return ncclSuccess;
-  return FAIL(ncclRemoteError,
-              "rank %d cannot provide its %zu bytes of scratch memory. Its process's log says why",
-              lowest_rank_of(board->site, process), board->site->stage_bytes);
+  errand_await(&question, &answer);
+  return errand_result(&question, &answer, purpose);
 }
 
 static bool lacks_runs_of(struct mapped_transport *transport, int process) {
@@ -220,24 +152,24 @@ static bool lacks_runs_of(struct mapped_transport *transport, int process) {
 static ncclResult_t await_own_courier(const struct mapped_transport *transport) {
   const struct site *site = &transport->site;
   if (site->process_count == 1) return ncclSuccess;
-  return hear(&transport->board, ask(transport, site->process, PARCEL_PING));
+  return hear(ask(transport, site->process, PARCEL_PING));
 }
 
 static ncclResult_t ask_peers(struct mapped_transport *transport) {
   const struct site *site = &transport->site;
-  struct question questions[MAX_RANKS];
+  struct errand questions[MAX_RANKS];
   int count = 0;
   for (int process = 0; process < site->process_count; process++) {
-    if (lacks_runs_of(transport, process) && !has_left(&transport->board, process)) {
+    if (lacks_runs_of(transport, process) && !process_has_left(&transport->board, process)) {
       questions[count++] = ask(transport, process, PARCEL_ASK_FOR_STAGE);
     }
   }
   ncclResult_t result = ncclSuccess;
   for (int i = 0; i < count; i++) {
     if (result == ncclSuccess) {
-      result = hear(&transport->board, questions[i]);
-    } else if (questions[i].connection >= 0) {
-      close(questions[i].connection);
+      result = hear(questions[i]);
+    } else {
+      errand_drop(&questions[i]);
     }
   }
   return result;
@@ -249,7 +181,7 @@ static ncclResult_t fill_gaps(struct mapped_transport *transport) {
   FOR_EACH_RUN(site, first) {
     if (transport->stage.runs[first].base) continue;
     if (transport->stage.has_dropped_a_run ||
-        !has_left(&transport->board, site->ranks[first].process)) {
+        !process_has_left(&transport->board, site->ranks[first].process)) {
       return FAIL(ncclSystemError,
                   "cannot map the scratch memory of rank %d. This process may be out of memory or "
                   "file descriptors",
@@ -324,7 +256,8 @@ ncclResult_t stage_restore(struct mapped_transport *transport) {
 size_t stage_bytes_of(const struct mapped_transport *transport, int rank) {
   const struct site *site = &transport->site;
   const struct stage *stage = &transport->stage;
-  const size_t stand_ins = rank == lowest_rank_of(site, site->process) ? stage->stand_in_bytes : 0;
+  const size_t stand_ins =
+      rank == site_lowest_rank(site, site->process) ? stage->stand_in_bytes : 0;
   return stage->is_in_use ? site->stage_bytes + stand_ins : 0;
 }
 

@@ -1,12 +1,14 @@
 // The sockets that carry memory between processes.
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <random>
 
 extern "C" {
-#include "core/clock.h"
+#include "core/fork.h"
 #include "transport/courier.h"
 }
 
@@ -16,14 +18,13 @@ class Courier : public testing::Test {
  protected:
   void SetUp() override {
     address.name = std::random_device()();
-    listener = courier_listen(&address);
-    ASSERT_GE(listener, 0);
+    ASSERT_TRUE(courier_open(&own, &address));
     request.ticket.descriptor = -1;
   }
-  void TearDown() override { close(listener); }
+  void TearDown() override { courier_close(&own); }
 
   courier_address address = {0, {11, 12}};
-  int listener = -1;
+  courier own{};
   parcel request{};
   parcel received{};
 };
@@ -34,7 +35,7 @@ TEST_F(Courier, CarriesADescriptorAndAReply) {
   request.number = 42;
   request.ticket.descriptor = ends[1];
   const int asking = courier_request(&address, &request);
-  const int answering = courier_accept(listener, &address, &received);
+  const int answering = courier_take(&own, &received);
   ASSERT_GE(answering, 0);
   EXPECT_EQ(received.number, 42);
   char byte = 'x';
@@ -45,25 +46,48 @@ TEST_F(Courier, CarriesADescriptorAndAReply) {
   request.number = 43;
   request.ticket.descriptor = -1;
   courier_reply(answering, &request);
-  ASSERT_TRUE(courier_await_reply(asking, clock_microseconds(), &received));
+  ASSERT_TRUE(courier_await_reply(asking, 0, &received));
   EXPECT_EQ(received.number, 43);
   EXPECT_EQ(received.ticket.descriptor, -1);
-  for (const int descriptor : {answering, ends[0], ends[1]}) close(descriptor);
+  for (const int descriptor : {asking, answering, ends[0], ends[1]}) descriptor_close(descriptor);
 }
 
 TEST_F(Courier, GivesNothingToAWrongKey) {
   courier_address guess = address;
   guess.key[1]++;
   const int asking = courier_request(&guess, &request);
-  EXPECT_EQ(courier_accept(listener, &address, &received), -1);
-  EXPECT_FALSE(courier_await_reply(asking, clock_microseconds() + 1000000, &received));
+  EXPECT_EQ(courier_take(&own, &received), -1);
+  EXPECT_FALSE(courier_await_reply(asking, 1000, &received));
   EXPECT_EQ(errno, ECONNRESET);
+  descriptor_close(asking);
 }
 
-TEST_F(Courier, StopsWaitingAtTheDeadline) {
-  EXPECT_FALSE(courier_await_reply(courier_request(&address, &request), clock_microseconds() + 2000,
-                                   &received));
-  EXPECT_EQ(errno, ETIMEDOUT);
+TEST_F(Courier, AReplyMayComeAfterAWaitHasEnded) {
+  const int asking = courier_request(&address, &request);
+  EXPECT_FALSE(courier_await_reply(asking, 2, &received));
+  EXPECT_EQ(errno, EAGAIN);
+  const int answering = courier_take(&own, &received);
+  courier_reply(answering, &request);
+  EXPECT_TRUE(courier_await_reply(asking, 0, &received));
+  for (const int descriptor : {asking, answering}) descriptor_close(descriptor);
+}
+
+TEST_F(Courier, SilentConnectionsHoldNobodyUp) {
+  sockaddr_un name{};
+  socklen_t length = sizeof name;
+  ASSERT_EQ(getsockname(own.listener, reinterpret_cast<sockaddr *>(&name), &length), 0);
+  std::array<int, size_t{3} * MAX_SILENT_CONNECTIONS> silent{};
+  for (int &connection : silent) {
+    connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+    ASSERT_EQ(connect(connection, reinterpret_cast<sockaddr *>(&name), length), 0);
+    EXPECT_EQ(courier_take(&own, &received), -1);
+  }
+  EXPECT_EQ(own.waiting_count, MAX_SILENT_CONNECTIONS);
+  const int asking = courier_request(&address, &request);
+  const int answering = courier_take(&own, &received);
+  EXPECT_GE(answering, 0);
+  for (const int descriptor : {asking, answering}) descriptor_close(descriptor);
+  for (const int connection : silent) close(connection);
 }
 
 }  // namespace

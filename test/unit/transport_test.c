@@ -37,7 +37,8 @@ static void form(void) {
     describe(&job[process]->site, process);
     MUST(mapped_offer(job[process]));
   }
-  for (int process = 0; process < PROCESSES; process++) MUST(mapped_connect(job[process]));
+  for (int process = 0; process < PROCESSES; process++)
+    MUST(mapped_connect(job[process], (struct lookout){0}));
 }
 
 static void mark(int process, enum presence how) {
@@ -108,12 +109,12 @@ static void *abort_second(void *unused) {
 }
 
 static ncclResult_t require_of_a_silent_peer(void *(*meanwhile)(void *)) {
-  service_stop(&job[0]->courier);
+  service_stop(&job[0]->courier_thread);
   pthread_t thread;
   CHECK(pthread_create(&thread, NULL, meanwhile, NULL) == 0);
   const ncclResult_t result = stage_require(job[1]);
   pthread_join(thread, NULL);
-  close(job[0]->listener);
+  courier_close(&job[0]->courier);
   return result;
 }
 
@@ -123,7 +124,7 @@ static void a_death_ends_the_wait(void) {
 }
 
 static void an_abort_ends_the_wait(void) {
-  CHECK(require_of_a_silent_peer(abort_second) == ncclSystemError);
+  CHECK(require_of_a_silent_peer(abort_second) == ncclInvalidUsage);
 }
 
 static void a_lost_run_gets_no_stand_in(void) {

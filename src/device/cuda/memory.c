@@ -1,6 +1,7 @@
 // Device memory that other processes can map: virtual memory by descriptor, cudaMalloc's by IPC.
 #include <string.h>
 
+#include "core/fork.h"
 #include "device/cuda/cuda_device.h"
 
 _Static_assert(sizeof(CUipcMemHandle) == IPC_HANDLE_BYTES, "a ticket holds an IPC handle");
@@ -122,6 +123,7 @@ static bool export_ticket(const struct device *device, const struct mapping *map
   if (cuda.cuMemRetainAllocationHandle(&handle, mapping->base) != CUDA_SUCCESS) return false;
   const CUresult error = cuda.cuMemExportToShareableHandle(
       &ticket->descriptor, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+  if (error == CUDA_SUCCESS) descriptor_adopt(ticket->descriptor);
   cuda.cuMemRelease(handle);
   return error == CUDA_SUCCESS;
 }

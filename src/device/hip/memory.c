@@ -1,6 +1,7 @@
 // Device memory that other processes can map: hipMalloc's by IPC, virtual memory by descriptor.
 #include <string.h>
 
+#include "core/fork.h"
 #include "device/hip/runtime.h"
 
 _Static_assert(sizeof(hipIpcMemHandle_t) == IPC_HANDLE_BYTES, "a ticket holds an IPC handle");
@@ -80,6 +81,7 @@ static bool export_descriptor(const struct mapping *mapping, int *descriptor) {
   }
   const hipError_t error = hip_quietly(hip.hipMemExportToShareableHandle(
       descriptor, handle, hipMemHandleTypePosixFileDescriptor, 0));
+  if (error == hipSuccess) descriptor_adopt(*descriptor);
   if (runtime_is_at_least(VERSION_THAT_COUNTS_RETAINS))
     (void)hip_quietly(hip.hipMemRelease(handle));
   return error == hipSuccess;
