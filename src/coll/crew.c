@@ -110,6 +110,8 @@ void crew_leave(struct seat *seat) {
 
 void crew_withdraw(struct seat *seat, ncclResult_t result) {
   const struct mapped_transport *transport = &seat->crew->transport;
+  // Its calls give up already, and the board has the deeper cause.
+  if (result == ncclRemoteError && board_has_failed(&transport->board)) return;
   if (atomic_exchange(&seat->launch_error, result) != ncclSuccess) return;
   gather_leave_excuse(&transport->gather, seat->rank, error_text_of_thread());
   board_mark_departure(&transport->board, seat->rank, RANK_REVOKED);

@@ -6,7 +6,11 @@
 #include "core/error.h"
 
 static ncclResult_t conclude(struct ncclComm *comm, ncclResult_t result) {
-  if (result == ncclSuccess) result = health_after_call(comm);
+  if (result == ncclSuccess) {
+    result = health_after_call(comm);
+  } else if (result == ncclRemoteError && board_has_failed(&comm->seat->crew->transport.board)) {
+    result = health_of(comm);
+  }
   comm_release(comm);
   return result;
 }
@@ -107,7 +111,17 @@ static ncclResult_t let_go(const struct calls *calls, bool started, ncclResult_t
   return result;
 }
 
+ncclResult_t calls_check_not_aborted(const struct ncclComm *comm) {
+  if (board_presence(&comm->seat->crew->transport.board, comm->rank) != RANK_ABORTED)
+    return ncclSuccess;
+  return FAIL(ncclInvalidUsage, "the communicator was aborted while its calls' group was open");
+}
+
 ncclResult_t calls_run(const struct calls *calls, ncclResult_t error) {
+  for (size_t i = 0; i < calls->task_count && error == ncclSuccess; i++)
+    error = calls_check_not_aborted(calls->tasks[i].owner);
+  for (size_t i = 0; i < calls->posting_count && error == ncclSuccess; i++)
+    error = calls_check_not_aborted(calls->postings[i].comm);
   if (error == ncclSuccess) error = postings_sort_and_check(calls->postings, calls->posting_count);
   return error == ncclSuccess ? let_go(calls, true, start(calls)) : let_go(calls, false, error);
 }

@@ -19,6 +19,10 @@ struct calls {
 // Counts one more operation, or refuses it.
 ncclResult_t calls_admit(struct calls *calls);
 
+// Kernels notice an abort only while they wait, so calls that a group has held since would run on
+// buffers that were taken back.
+ncclResult_t calls_check_not_aborted(const struct ncclComm *comm);
+
 // These start the call at once if `calls` is NULL. They take over the caller's use of the
 // communicator, even on failure.
 ncclResult_t calls_add_task(struct calls *calls, struct ncclComm *comm, struct task *task);

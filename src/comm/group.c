@@ -160,6 +160,9 @@ static ncclResult_t run_one_sided(struct one_sided_call *calls, ncclResult_t err
 // Puts and signals wait for nobody, and so go first. Waits go last, as they may be for any of them,
 // and not at all if one did not start.
 static ncclResult_t run_calls(const struct group *group, ncclResult_t error) {
+  for (const struct one_sided_call *call = group->sends.first; call && error == ncclSuccess;
+       call = call->next)
+    error = calls_check_not_aborted(call->comm);
   ncclResult_t result = run_one_sided(group->sends.first, error);
   keep_first_error(&result, calls_run(&group->calls, error));
   keep_first_error(&result, run_one_sided(group->waits.first, result));

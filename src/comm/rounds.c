@@ -98,6 +98,7 @@ static ncclResult_t advance(struct joint_work *work) {
     }
     if (state == GATHER_WAITING) {
       TRY(check_own_rank(work));
+      gather_note_wait(gather_of(work), work->comm->rank, work->steps->activity);
       return ncclInProgress;
     }
     const ncclResult_t verdict = read_verdict(work);

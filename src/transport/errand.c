@@ -6,21 +6,21 @@
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/fork.h"
+#include "transport/waits.h"
 
 enum {
   // Longer than a running peer takes, so that a sibling's abort fails only a wait that is stuck.
-  BOARD_LOOK_MILLISECONDS = 250,
+  BOARD_LOOK_MILLISECONDS = 200,
   // A dead process's socket closes before the board shows its death.
   OBITUARY_PATIENCE_MICROSECONDS = 2000000,
   RETRY_MILLISECONDS = 1,
-  ANY_PROCESS = -1,
   NO_RANK = -1,
 };
 
 static int find_rank(const struct shared_board *board, int process, enum presence presence) {
   for (int rank = 0; rank < board->site->rank_count; rank++) {
-    if (process != ANY_PROCESS && board->site->ranks[rank].process != process) continue;
-    if (board_presence(board, rank) == presence) return rank;
+    if (board->site->ranks[rank].process == process && board_presence(board, rank) == presence)
+      return rank;
   }
   return NO_RANK;
 }
@@ -34,13 +34,9 @@ static int find_halted_sibling(const struct shared_board *board) {
   return aborted != NO_RANK ? aborted : find_rank(board, board->site->process, RANK_REVOKED);
 }
 
-static int find_fatal_death(const struct shared_board *board) {
-  return board_has_failed(board) ? find_rank(board, ANY_PROCESS, RANK_DIED) : NO_RANK;
-}
-
 static bool is_in_vain(const struct shared_board *board, int process) {
   return process_has_left(board, process) || process_has_left(board, board->site->process) ||
-         find_halted_sibling(board) != NO_RANK || find_fatal_death(board) != NO_RANK;
+         find_halted_sibling(board) != NO_RANK || board_has_failed(board);
 }
 
 static int milliseconds_between_looks(const struct errand *errand) {
@@ -48,6 +44,11 @@ static int milliseconds_between_looks(const struct errand *errand) {
 }
 
 static bool goes_on(struct errand *errand) {
+  if (errand->activity) {
+    waits_note_on_host(errand->board, errand->waiter,
+                       site_lowest_rank(errand->site, errand->process), errand->activity,
+                       errand->start);
+  }
   errand->called_off = lookout_ask(errand->lookout);
   if (errand->called_off != ncclSuccess ||
       (errand->board && is_in_vain(errand->board, errand->process))) {
@@ -59,6 +60,7 @@ static bool goes_on(struct errand *errand) {
 }
 
 void errand_start(struct errand *errand, const struct parcel *request) {
+  errand->start = clock_microseconds();
   while ((errand->connection = courier_request(&errand->site->couriers[errand->process], request)) <
          0) {
     if (errno != EAGAIN) errand->error = errno;
@@ -102,9 +104,9 @@ static bool is_excused(const struct errand *errand) {
 }
 
 static ncclResult_t explain_cancelling(const struct shared_board *board, const char *what) {
-  const int dead = find_fatal_death(board);
-  if (dead != NO_RANK) return FAIL(ncclRemoteError, "cannot %s, as rank %d has died", what, dead);
   const int halted = find_halted_sibling(board);
+  if (halted == NO_RANK && board_has_failed(board))
+    return FAIL(ncclRemoteError, "cannot %s, as the communicator has failed", what);
   return FAIL(ncclInvalidUsage, "cannot %s, as rank %d has been aborted or revoked", what,
               halted != NO_RANK ? halted : site_lowest_rank(board->site, board->site->process));
 }

@@ -1,5 +1,5 @@
 // A request to another process's courier. A peer that is slow or stopped is waited for, until it
-// leaves or a rank of this process is aborted.
+// leaves, a rank of this process is aborted, or the communicator fails.
 #ifndef PARTCCL_TRANSPORT_ERRAND_H
 #define PARTCCL_TRANSPORT_ERRAND_H
 
@@ -12,8 +12,12 @@ struct errand {
   const struct shared_board *board;  // NULL during init, when `lookout` ends the wait
   struct lookout lookout;
   int64_t deadline;  // in microseconds, or 0
+  // For the stall watch, unless NULL: what `waiter`, a rank of this process, is doing.
+  const char *activity;
+  int waiter;
 
   int connection;
+  int64_t start;
   int error;                // an errno value, or 0
   ncclResult_t called_off;  // by the lookout
 };

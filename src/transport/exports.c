@@ -109,7 +109,12 @@ static bool offer_to_peers(const struct shared_board *board, struct export *expo
   for (int peer = 0; peer < site->process_count; peer++) {
     if (peer == site->process) continue;
     offers[count] = errand_to(board, peer);
-    if (!export->is_for_window) offers[count].deadline = deadline;
+    if (export->is_for_window) {
+      offers[count].activity = "sharing a window";
+      offers[count].waiter = export->rank;
+    } else {
+      offers[count].deadline = deadline;
+    }
     errand_start(&offers[count++], &offer);
   }
   ticket_discard(&offer.ticket);

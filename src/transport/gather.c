@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "device/host_memory.h"
+#include "transport/waits.h"
 
 enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
 
@@ -67,6 +68,14 @@ enum gather_state gather_poll(const struct gather *gather, int rank, int *absent
   }
   if (is_complete) return GATHER_COMPLETE;
   return worst == RANK_PRESENT ? GATHER_WAITING : GATHER_DESERTED;
+}
+
+void gather_note_wait(const struct gather *gather, int rank, const char *activity) {
+  const uint64_t round = rounds_of(gather, rank);
+  for (int peer = 0; peer < gather->board->site->rank_count; peer++) {
+    if (rounds_of(gather, peer) < round)
+      waits_note_on_host(gather->board, rank, peer, activity, round);
+  }
 }
 
 const void *gather_record(const struct gather *gather, int rank, int peer) {

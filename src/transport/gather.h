@@ -29,6 +29,8 @@ void gather_post(const struct gather *gather, int rank, const void *record, size
 // Unless it is complete, *absentee has not posted. If it is deserted, that rank has left, and no
 // later round can be complete.
 enum gather_state gather_poll(const struct gather *gather, int rank, int *absentee);
+// Tells the stall watch whom a waiting rank lacks.
+void gather_note_wait(const struct gather *gather, int rank, const char *activity);
 // From the end of a complete round until the rank's next post. It is aligned to 8 bytes.
 const void *gather_record(const struct gather *gather, int rank, int peer);
 

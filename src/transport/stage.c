@@ -129,6 +129,9 @@ static struct errand ask(const struct mapped_transport *transport, int process,
                          enum parcel_kind kind) {
   const struct parcel request = own_parcel(transport, kind);
   struct errand question = errand_to(&transport->board, process);
+  // The stage is the whole process's.
+  question.waiter = site_lowest_rank(&transport->site, transport->site.process);
+  question.activity = "allocating scratch memory";
   errand_start(&question, &request);
   return question;
 }

@@ -299,7 +299,7 @@ bool step_take(struct driver *driver, enum step step) {
   outcome->result = result;
   snprintf(outcome->text, TEXT_BYTES, "%s", ncclGetLastError(NULL));
   snprintf(job->doing[driver->number], TEXT_BYTES, "%s: done with %s: %d, %.150s", driver->occasion,
-           step_name(step), result, outcome->text);
+           step_name(step), result, ncclGetLastError(NULL));
   return sum_over_drivers(driver->number, result != ncclSuccess) == 0;
 }
 
