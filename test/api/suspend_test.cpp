@@ -173,7 +173,7 @@ JOB_TEST(Suspend, ResumingWithoutRoomCanBeTriedAgain, Only(Needs::kCpu, Processe
   MUST(Suspend(driver, comm));
   const int64_t suspended = SettledBytes(driver);
   EXPECT_ERROR(WithoutRoomOnRank1(driver, [&] { return Resume(driver, comm); }), ncclRemoteError,
-               "rank 1 cannot provide");
+               "as rank 1 failed: cannot allocate");
   EXPECT_EQ(Figure(comm, ncclStatGpuMemSuspended), 1);
   EXPECT_EQ(SettledBytes(driver), suspended);
   MUST(Resume(driver, comm));
