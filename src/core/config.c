@@ -63,7 +63,7 @@ static bool has_prefix(struct span name, const char *prefix) {
 
 // The values stay out of the log: they are other software's, and may be secrets.
 static void report_unknown(struct loader *loader, const struct assignment *given) {
-  const bool is_ours = has_prefix(given->name, "PARTCCL_");
+  const bool is_ours = setting_has_own_prefix(given->name);
   const bool is_upstreams = has_prefix(given->name, "NCCL_") || has_prefix(given->name, "RCCL_");
   if (!is_ours && !is_upstreams && !given->file) return;
 
@@ -71,6 +71,10 @@ static void report_unknown(struct loader *loader, const struct assignment *given
   if (meant && (is_ours || span_equals_any_case(given->name, meant->name))) {
     loader->reader.warn("%s: ignoring %.*s; did you mean %s?", given->origin,
                         SPAN_ARGUMENTS(given->name), meant->name);
+  } else if (is_ours && given->file) {
+    // In the environment it may be a build script's, such as PARTCCL_HOME.
+    loader->reader.warn("%s: ignoring %.*s, as there is no such setting", given->origin,
+                        SPAN_ARGUMENTS(given->name));
   } else {
     loader->inform("%.*s set by %s has no effect in PartCCL", SPAN_ARGUMENTS(given->name),
                    given->origin);

@@ -6,6 +6,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "core/flavor.h"
@@ -42,11 +43,21 @@ static struct span without_comment(struct span value) {
   return span_trim(value);
 }
 
+// Typographic quotes, a no-break space or a second assignment would pass as part of a text.
+static bool is_plain(struct span value) {
+  static const char *const traps[] = {"\u201c", "\u201d", "\u2018",   "\u2019",
+                                      "\u00a0", " NCCL_", " PARTCCL_"};
+  for (size_t i = 0; i < sizeof traps / sizeof *traps; i++) {
+    if (memmem(value.chars, value.length, traps[i], strlen(traps[i]))) return false;
+  }
+  return true;
+}
+
 static bool parse_value(struct span written, struct span *value) {
   struct span rest = span_trim(written);
   if (!span_skip(&rest, "\"") && !span_skip(&rest, "'")) {
     *value = without_comment(written);
-    return true;
+    return is_plain(*value);
   }
   const char quote = rest.chars[-1];
   if (!span_contains(rest, quote)) return false;
@@ -77,8 +88,8 @@ void config_read_text(struct config_reader *reader, const char *path, struct spa
     reader->warn("%s:1: ignoring the file, as it is not plain text; save it as UTF-8", path);
     return;
   }
-  span_skip(&contents, byte_order_mark);
   for (int number = 1; contents.length > 0; number++) {
+    span_skip(&contents, byte_order_mark);  // on any line, as files get joined
     const struct span line = span_trim(next_line(&contents));
     if (line.length == 0 || line.chars[0] == '#') continue;
 

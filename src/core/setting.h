@@ -47,6 +47,8 @@ void setting_format(const struct setting *setting, const struct config *config,
                     char chars[SETTING_VALUE_BYTES]);
 // Says which values are good.
 void setting_describe(const struct setting *setting, struct text *text);
+// Whether the name starts with PARTCCL_, in either case, or is one slip from that.
+bool setting_has_own_prefix(struct span name);
 // The setting whose name the user probably meant, or NULL.
 const struct setting *setting_resembling(struct span name);
 

@@ -38,10 +38,20 @@ static int slips_between(const char *typed, const char *known) {
   return lengthened || shortened ? MIN(distance, MAX_SLIPS) : distance;
 }
 
+static bool copy_in_capitals(struct span name, char typed[NAME_BYTES]) {
+  if (!span_copy(name, typed, NAME_BYTES)) return false;
+  for (size_t i = 0; i < name.length; i++) typed[i] = (char)toupper((unsigned char)typed[i]);
+  return true;
+}
+
+bool setting_has_own_prefix(struct span name) {
+  char typed[NAME_BYTES];
+  return copy_in_capitals(span_split(&name, '_'), typed) && edit_distance(typed, "PARTCCL") <= 1;
+}
+
 const struct setting *setting_resembling(struct span name) {
   char typed[NAME_BYTES];
-  if (!span_copy(name, typed, sizeof typed)) return NULL;
-  for (size_t i = 0; i < name.length; i++) typed[i] = (char)toupper((unsigned char)typed[i]);
+  if (!copy_in_capitals(name, typed)) return NULL;
 
   const struct setting *nearest = NULL;
   int fewest = MAX_SLIPS + 1;

@@ -199,7 +199,7 @@ const struct setting settings[] = {
      .type = SETTING_TEXT,
      FIELD(comm_id),
      .help = "`host:port` or `[IPv6]:port` on which rank 0 listens. Every rank can then call "
-             "`ncclGetUniqueId` itself."},
+             "`ncclGetUniqueId` itself, and the id holds no secret."},
     {.name = "NCCL_SOCKET_IFNAME",
      .type = SETTING_TEXT,
      FIELD(socket_ifname),

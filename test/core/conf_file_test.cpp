@@ -48,6 +48,7 @@ TEST_F(ConfFiles, AreReadAsPeopleWriteThem) {
            "NCCL_HOSTID=node#1\r\nNCCL_MAX_CTAS=4\r\n",
            "NCCL_HOSTID=node#1\rNCCL_MAX_CTAS=4\r",
            "\xef\xbb\xbfNCCL_HOSTID=node#1\nNCCL_MAX_CTAS=4\n",
+           "NCCL_HOSTID=node#1\n\xef\xbb\xbfNCCL_MAX_CTAS=4\n",
            "  NCCL_HOSTID = node#1  \n\n \t\n\tNCCL_MAX_CTAS\t=\t4\n",
            "NCCL_HOSTID=\"node#1\"\nNCCL_MAX_CTAS='4' # four\n",
            "#!/bin/sh\nexport NCCL_HOSTID=node#1\nexport\t NCCL_MAX_CTAS=\"4\"\n",
@@ -63,8 +64,10 @@ TEST_F(ConfFiles, AreReadAsPeopleWriteThem) {
 }
 
 TEST_F(ConfFiles, BadLineIsNamedAndTheRestCount) {
-  for (const std::string line : {"NCCL_HOSTID: a", "NCCL_HOSTID a", "[nccl]", "=a",
-                                 "NCCL_HOSTID=\"a", "NCCL_HOSTID='a'b", "set NCCL_HOSTID=a"}) {
+  for (const std::string line :
+       {"NCCL_HOSTID: a", "NCCL_HOSTID a", "[nccl]", "=a", "NCCL_HOSTID=\"a", "NCCL_HOSTID='a'b",
+        "set NCCL_HOSTID=a", "NCCL_HOSTID=\u201ca\u201d", "NCCL_HOSTID=\u00a0a",
+        "export NCCL_HOSTID=a NCCL_DEBUG=INFO"}) {
     WriteFile(kUserConf, "# first\r\n" + line + "\r\nNCCL_MAX_CTAS=4\r\n");
     EXPECT_CONTAINS(ConfigWarnings(), ".conf:2: ignoring a line that is not NAME=VALUE: " + line);
     EXPECT_STREQ(LoadedConfig().host_id, "");
@@ -73,11 +76,14 @@ TEST_F(ConfFiles, BadLineIsNamedAndTheRestCount) {
 }
 
 TEST_F(ConfFiles, WarningsGiveTheLine) {
-  WriteFile(kSystemConf, "NCCL_MAX_CTAS=4\nNCCL_MAX_CTAS=8\nNCCL_PROTO=fast\nnccl_debug=INFO\n");
+  WriteFile(
+      kSystemConf,
+      "NCCL_MAX_CTAS=4\nNCCL_MAX_CTAS=8\nNCCL_PROTO=fast\nnccl_debug=INFO\nPARTCCL_FAST_MODE=1");
   const std::string warnings = ConfigWarnings();
   EXPECT_CONTAINS(warnings, "system.conf:2: ignoring NCCL_MAX_CTAS, as an earlier line sets it");
   EXPECT_CONTAINS(warnings, "system.conf:3: ignoring NCCL_PROTO=fast");
   EXPECT_CONTAINS(warnings, "system.conf:4: ignoring nccl_debug; did you mean NCCL_DEBUG?");
+  EXPECT_CONTAINS(warnings, "system.conf:5: ignoring PARTCCL_FAST_MODE, as there is no such");
   EXPECT_EQ(LoadedConfig().max_ctas, 4);
 }
 

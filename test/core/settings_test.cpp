@@ -124,6 +124,8 @@ TEST_F(Settings, MisspeltNameGetsASuggestion) {
       {"PARTCCL_BACKNED", "PARTCCL_BACKEND"},
       {"PARTCCL_ALGORITHM", "PARTCCL_ALGO"},
       {"PARTCCL_TIMEOUT_MS", "PARTCCL_ENGINE_TIMEOUT_MS"},
+      {"PARTCL_ALGO", "PARTCCL_ALGO"},
+      {"partccl_backend", "PARTCCL_BACKEND"},
       {"PARTCCL_DEBUG", "NCCL_DEBUG"},
       {"NCCL_debug", "NCCL_DEBUG"},
   };
