@@ -148,7 +148,7 @@ API(ncclResult_t, ncclCommShrink,
 API(ncclResult_t, ncclCommGetUniqueId, (ncclComm_t comm, ncclUniqueId *uniqueId)) {
   REQUIRE_POINTER(uniqueId);
   TRY(check_parent(comm, API_NAME));
-  return family_invite(&comm->family, &comm->config, uniqueId);
+  return family_invite(&comm->family, &comm->config, comm->rank, uniqueId);
 }
 
 static ncclResult_t check_growth(const struct ncclComm *parent, int rank_count, int rank) {

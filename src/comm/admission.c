@@ -1,5 +1,7 @@
 #include "comm/admission.h"
 
+#include <inttypes.h>
+
 #include "core/error.h"
 
 static bool share_process(const struct rank_record *a, const struct rank_record *b) {
@@ -14,12 +16,21 @@ static bool share_scheduler(const struct rank_record *a, const struct rank_recor
   return a->scheduler != 0 && a->scheduler == b->scheduler;
 }
 
+// Before all else, as the rest of a record may mean something else to another build.
+static ncclResult_t check_builds(const struct rank_record *records, int count) {
+  for (int rank = 1; rank < count; rank++) {
+    if (records[rank].build == records[0].build) continue;
+    return FAIL(ncclInvalidUsage,
+                "rank 0 and rank %d run different builds of PartCCL (%016" PRIx64 " and %016" PRIx64
+                "). All ranks need libraries built from the same source",
+                rank, records[0].build, records[rank].build);
+  }
+  return ncclSuccess;
+}
+
 static ncclResult_t check_against_first(const struct rank_record *records, int rank) {
   const struct rank_record *first = &records[0];
   const struct rank_record *other = &records[rank];
-  if (other->build != first->build) {
-    return FAIL(ncclInvalidUsage, "rank 0 and rank %d run different builds of PartCCL", rank);
-  }
   if (other->backend != first->backend) {
     return FAIL(ncclInvalidUsage, "rank 0 is on the %s back end and rank %d on the %s back end",
                 backend_name(first->backend), rank, backend_name(other->backend));
@@ -61,6 +72,7 @@ static ncclResult_t check_neighbours(const struct rank_record *records, int firs
 }
 
 ncclResult_t admission_decide(const struct rank_record *records, int count, struct shape *shape) {
+  TRY(check_builds(records, count));
   const struct rank_record *first = &records[0];
   *shape = (struct shape){.rank_count = count,
                           .on_cpu = first->backend == BACKEND_CPU,

@@ -9,7 +9,7 @@
 #include "transport/site.h"
 
 struct rank_record {
-  uint64_t build;
+  uint64_t build;  // first in every build
   struct partition partition;
   struct courier_address courier;
   struct job_secret family_secret;  // rank 0's counts

@@ -1,5 +1,6 @@
 #include "comm/assembly.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +10,10 @@
 static const char *const motion_names[] = {[MOTION_SPLIT] = "ncclCommSplit",
                                            [MOTION_SHRINK] = "ncclCommShrink",
                                            [MOTION_GROW] = "ncclCommGrow"};
+
+static const char *motion_name(const struct motion *motion) {
+  return (uint32_t)motion->kind <= MOTION_GROW ? motion_names[motion->kind] : "an unknown call";
+}
 
 // Of the ranks that attend, those below `rank`.
 static int count_below(const struct assembly *assembly, int rank) {
@@ -22,9 +27,15 @@ static int attendance(const struct assembly *assembly) {
 }
 
 ncclResult_t assembly_convene(struct assembly *assembly) {
+  struct roll *roll = &assembly->roll;
+  snprintf(roll->occasion, sizeof roll->occasion, "%s", motion_name(&assembly->motion));
   uint64_t circle = 0;
-  for (int rank = 0; rank < assembly->parent->rank_count; rank++) {
-    if (assembly->stays_away[rank]) circle = topic_extend(circle, "without", rank);
+  for (int rank = 0, place = 0; rank < assembly->parent->rank_count; rank++) {
+    if (assembly->stays_away[rank]) {
+      circle = topic_extend(circle, "without", rank);
+    } else {
+      roll->names[place++] = (uint8_t)rank;
+    }
   }
   return family_next_topic(&assembly->parent->family, circle, &assembly->topic);
 }
@@ -43,7 +54,7 @@ static ncclResult_t check_attendance(void *context) {
     absentee = rank;
   }
   if (absentee < 0) return ncclSuccess;
-  return FAIL(ncclRemoteError, "%s cannot end, as rank %d %s", motion_names[assembly->motion.kind],
+  return FAIL(ncclRemoteError, "%s cannot end, as rank %d %s", motion_name(&assembly->motion),
               absentee, health_describe_fate(worst));
 }
 
@@ -51,18 +62,20 @@ struct lookouts assembly_lookouts(struct assembly *assembly, struct lookout alwa
   return (struct lookouts){always, {assembly->parent ? check_attendance : NULL, assembly}};
 }
 
-static ncclResult_t enter(const struct assembly *assembly, struct bootstrap **bootstrap) {
-  const struct ncclComm *parent = assembly->parent;
-  ncclUniqueId id;
-  bootstrap_derive_id(&parent->family.secret, assembly->topic, &id);
-  return bootstrap_join(&parent->config, &id, count_below(assembly, parent->rank),
-                        attendance(assembly), bootstrap);
+const struct roll *assembly_roll(const struct assembly *assembly) {
+  return assembly->parent && assembly->motion.kind != MOTION_GROW ? &assembly->roll : NULL;
+}
+
+static struct berth berth_at(const struct assembly *assembly) {
+  struct berth berth = {.rank = count_below(assembly, assembly->parent->rank),
+                        .rank_count = attendance(assembly)};
+  bootstrap_derive_id(&assembly->parent->family.secret, assembly->topic, &berth.id);
+  return berth;
 }
 
 void assembly_call_off(const struct assembly *assembly) {
-  struct bootstrap *bootstrap = NULL;
-  enter(assembly, &bootstrap);
-  bootstrap_leave(bootstrap);
+  const struct berth berth = berth_at(assembly);
+  bootstrap_decline(&assembly->parent->config, &berth, &assembly->roll);
 }
 
 static ncclResult_t exchange(struct assembly *assembly, struct lookout lookout,
@@ -71,40 +84,52 @@ static ncclResult_t exchange(struct assembly *assembly, struct lookout lookout,
   if (attendance(assembly) == 1) return ncclSuccess;
   TRY(lookout_ask(lookout));
   TRY(check_attendance(assembly));
+  const struct berth berth = berth_at(assembly);
   struct bootstrap *bootstrap = NULL;
-  TRY(enter(assembly, &bootstrap));
+  TRY(bootstrap_join(&assembly->parent->config, &berth, &assembly->roll, &bootstrap));
   bootstrap_post_lookouts(bootstrap, assembly_lookouts(assembly, lookout));
   ncclResult_t result =
       bootstrap_all_gather(bootstrap, &assembly->motion, sizeof *motions, motions);
   // Nobody may go on, and destroy the parent, while others would still take that for desertion.
   if (result == ncclSuccess) result = bootstrap_all_gather(bootstrap, NULL, 0, motions);
-  bootstrap_leave(bootstrap);
+  bootstrap_leave(bootstrap, result);
   return result;
 }
 
-static ncclResult_t check_kinds(const struct motion *motions, int count) {
-  for (int rank = 1; rank < count; rank++) {
-    if (motions[rank].kind == motions[0].kind) continue;
-    return FAIL(ncclInvalidUsage, "ranks disagree on a call: rank 0 made %s and rank %d made %s",
-                motion_names[motions[0].kind], rank, motion_names[motions[rank].kind]);
+static ncclResult_t check_kinds(const struct assembly *assembly, const struct motion *motions) {
+  const uint8_t *names = assembly->roll.names;
+  for (int place = 1, count = attendance(assembly); place < count; place++) {
+    if (motions[place].kind == motions[0].kind) continue;
+    return FAIL(ncclInvalidUsage, "ranks disagree on a call: rank %d made %s and rank %d made %s",
+                names[0], motion_name(&motions[0]), names[place], motion_name(&motions[place]));
   }
   return ncclSuccess;
+}
+
+// By key, and then as in the parent.
+static int count_before(const struct motion *motions, int count, int place) {
+  const struct motion *own = &motions[place];
+  int before = 0;
+  for (const struct motion *other = motions; other < motions + count; other++) {
+    before += other->color == own->color && (other->key < own->key || (other->key == own->key && other < own));
+  }
+  return before;
 }
 
 static void find_berth_by_color(struct assembly *assembly, const struct motion *motions,
                                 struct berth *berth) {
   const struct ncclComm *parent = assembly->parent;
-  const struct motion *own = &assembly->motion;
-  *berth = (struct berth){0};
-  for (int rank = 0; rank < parent->rank_count; rank++) {
+  const int color = assembly->motion.color;
+  const int count = attendance(assembly);
+  *berth = (struct berth){.rank = count_before(motions, count, count_below(assembly, parent->rank))};
+  for (int rank = 0, place = -1; rank < parent->rank_count; rank++) {
     if (assembly->stays_away[rank]) continue;
-    const struct motion *other = motions++;
-    assembly->stays_away[rank] = other->color != own->color;
+    assembly->stays_away[rank] = motions[++place].color != color;
     if (assembly->stays_away[rank]) continue;
     berth->rank_count++;
-    berth->rank += other->key < own->key || (other->key == own->key && rank < parent->rank);
+    assembly->roll.names[count_before(motions, count, place)] = (uint8_t)rank;
   }
-  bootstrap_derive_id(&parent->family.secret, topic_extend(assembly->topic, "color", own->color),
+  bootstrap_derive_id(&parent->family.secret, topic_extend(assembly->topic, "color", color),
                       &berth->id);
 }
 
@@ -127,10 +152,12 @@ static ncclResult_t find_berth_by_invitation(const struct assembly *assembly,
   return ncclSuccess;
 }
 
-static ncclResult_t hold(struct assembly *assembly, struct lookout lookout, struct motion *motions,
-                         struct berth *berth) {
-  TRY(exchange(assembly, lookout, motions));
-  TRY(check_kinds(motions, attendance(assembly)));
+ncclResult_t assembly_decide(struct assembly *assembly, const struct motion *motions,
+                             struct berth *berth) {
+  const struct motion *own = &motions[count_below(assembly, assembly->parent->rank)];
+  if (memcmp(own, &assembly->motion, sizeof *own) != 0)
+    return FAIL(ncclRemoteError, "%s: the root broke the bootstrap protocol", assembly->roll.occasion);
+  TRY(check_kinds(assembly, motions));
   if (assembly->motion.kind == MOTION_GROW)
     return find_berth_by_invitation(assembly, motions, berth);
   if (assembly->motion.color != NCCL_SPLIT_NOCOLOR) find_berth_by_color(assembly, motions, berth);
@@ -140,10 +167,12 @@ static ncclResult_t hold(struct assembly *assembly, struct lookout lookout, stru
 ncclResult_t assembly_hold(struct assembly *assembly, struct lookout lookout, struct berth *berth) {
   struct motion *motions = calloc(MAX_RANKS, sizeof *motions);
   if (!motions) {
+    const ncclResult_t result = FAIL_NO_MEMORY();
     assembly_call_off(assembly);
-    return FAIL_NO_MEMORY();
+    return result;
   }
-  const ncclResult_t result = hold(assembly, lookout, motions, berth);
+  ncclResult_t result = exchange(assembly, lookout, motions);
+  if (result == ncclSuccess) result = assembly_decide(assembly, motions, berth);
   free(motions);
   return result;
 }

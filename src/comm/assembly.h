@@ -17,18 +17,12 @@ struct motion {
   ncclUniqueId invitation;
 };
 
-// Where a new rank belongs. Its `rank_count` is 0 as long as that is not known.
-struct berth {
-  ncclUniqueId id;
-  int rank;
-  int rank_count;
-};
-
 struct assembly {
   struct ncclComm *parent;
   struct motion motion;
   // By the parent's ranks. Once it has been held, also those who go elsewhere.
   bool stays_away[MAX_RANKS];
+  struct roll roll;  // likewise: of those who attend, and then of those who go with this rank
   uint64_t topic;
 };
 
@@ -36,8 +30,13 @@ struct assembly {
 ncclResult_t assembly_convene(struct assembly *assembly);
 // Waits for the others. Leaves `berth` as it is for a rank without a color.
 ncclResult_t assembly_hold(struct assembly *assembly, struct lookout lookout, struct berth *berth);
-// In place of that: makes the others fail rather than wait.
+// In place of that, for a rank that has failed: makes the others fail rather than wait.
 void assembly_call_off(const struct assembly *assembly);
+// For the init that follows it. NULL if that goes by its own ranks.
+const struct roll *assembly_roll(const struct assembly *assembly);
+// The part of holding it that follows from the motions of all who attend.
+ncclResult_t assembly_decide(struct assembly *assembly, const struct motion *motions,
+                             struct berth *berth);
 // Adds one that fails if a rank that is expected has left the parent, if there is a parent.
 struct lookouts assembly_lookouts(struct assembly *assembly, struct lookout always);
 

@@ -8,12 +8,6 @@
 #include "core/error.h"
 #include "core/hash.h"
 
-struct circle {
-  struct circle *next;
-  uint64_t name;
-  uint64_t meetings;
-};
-
 uint64_t topic_extend(uint64_t topic, const char *aspect, uint64_t number) {
   char text[64];
   snprintf(text, sizeof text, "%" PRIx64 " %s %" PRIx64, topic, aspect, number);
@@ -25,6 +19,8 @@ ncclResult_t family_next_topic(struct family *family, uint64_t circle, uint64_t 
   while (known && known->name != circle) known = known->next;
   if (!known) {
     known = malloc(sizeof *known);
+    // A rank that lost count of the meetings could not even call this one off.
+    if (!known && family->spare_circle.meetings == 0) known = &family->spare_circle;
     if (!known) return FAIL_NO_MEMORY();
     *known = (struct circle){family->circles, circle, 0};
     family->circles = known;
@@ -38,9 +34,10 @@ static void withdraw_invitation(struct family *family) {
   family->has_invitation = false;
 }
 
-ncclResult_t family_invite(struct family *family, const struct config *config, ncclUniqueId *id) {
+ncclResult_t family_invite(struct family *family, const struct config *config, int rank, ncclUniqueId *id) {
   withdraw_invitation(family);
   TRY(bootstrap_create_id(config, &family->invitation));
+  bootstrap_sign_id(&family->invitation, rank);
   family->has_invitation = true;
   *id = family->invitation;
   return ncclSuccess;
@@ -59,6 +56,6 @@ void family_free(struct family *family) {
   while (family->circles) {
     struct circle *circle = family->circles;
     family->circles = circle->next;
-    free(circle);
+    if (circle != &family->spare_circle) free(circle);
   }
 }

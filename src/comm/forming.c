@@ -9,10 +9,11 @@
 #include "comm/gin.h"
 #include "core/error.h"
 #include "core/log.h"
+#include "core/thread.h"
 
 struct outcome {
   ncclResult_t result;
-  bool lacks_queues;
+  int32_t lacks_queues;
   char cause[ERROR_TEXT_BYTES];
 };
 
@@ -37,27 +38,33 @@ static ncclResult_t all_gather(const struct forming *forming, const void *own, s
 }
 
 // Siblings are ordered by their sockets already, but ThreadSanitizer cannot see that.
-static void pass_crews_lock(const struct forming *forming) {
-  pthread_mutex_lock(&forming->seat->crew->mutex);
-  pthread_mutex_unlock(&forming->seat->crew->mutex);
+static void pass_a_lock(void) {
+  process_lock();
+  process_unlock();
+}
+
+static ncclResult_t check_outcomes(const struct forming *forming) {
+  for (int rank = 0; rank < forming->rank_count; rank++) {
+    const struct outcome *outcome = &forming->outcomes[rank];
+    if (outcome->result == ncclSuccess) continue;
+    return FAIL(is_error(outcome->result) ? outcome->result : ncclRemoteError,
+                "init failed on rank %d: %.*s", rank, ERROR_TEXT_BYTES, outcome->cause);
+  }
+  return ncclSuccess;
 }
 
 // Gives every rank the first failure among them.
 static ncclResult_t agree(struct forming *forming, struct outcome own) {
   if (own.result != ncclSuccess)
     snprintf(own.cause, sizeof own.cause, "%s", error_text_of_thread());
-  pass_crews_lock(forming);
+  pass_a_lock();
   const ncclResult_t gathered = all_gather(forming, &own, sizeof own, forming->outcomes);
-  pass_crews_lock(forming);
-  TRY(own.result);
+  pass_a_lock();
   TRY(gathered);
-  for (int rank = 0; rank < forming->rank_count; rank++) {
-    const struct outcome *outcome = &forming->outcomes[rank];
-    if (outcome->result == ncclSuccess) continue;
-    return FAIL(outcome->result, "init failed on rank %d: %.*s", rank, ERROR_TEXT_BYTES,
-                outcome->cause);
-  }
-  return ncclSuccess;
+  const ncclResult_t result = own.result != ncclSuccess ? own.result : check_outcomes(forming);
+  // The deeper cause may be the death of a rank that had sent its outcome.
+  if (result != ncclSuccess) TRY(all_gather(forming, &own, 0, forming->outcomes));
+  return result;
 }
 
 static ncclResult_t if_leader(const struct forming *forming,
@@ -95,9 +102,20 @@ static ncclResult_t equip_crew(const struct forming *forming, struct crew *crew)
   return mapped_offer(transport);
 }
 
+// Memory is fetched in rank order, so the wait is for the first rank whose arena is missing.
+static ncclResult_t look_out_while_mapping(void *context) {
+  const struct forming *forming = context;
+  const struct mapped_transport *transport = &forming->seat->crew->transport;
+  int rank = 0;
+  while (rank < forming->rank_count - 1 && (transport->site.ranks[rank].first_on_device != rank ||
+                                            transport->heaps.arenas[rank].base))
+    rank++;
+  return bootstrap_look_out(forming->bootstrap, rank);
+}
+
 static ncclResult_t connect_crew(const struct forming *forming, struct crew *crew) {
   crew->shape.engines = forming->shape.engines;
-  TRY(mapped_connect(&crew->transport, (struct lookout){0}));
+  TRY(mapped_connect(&crew->transport, (struct lookout){look_out_while_mapping, (void *)forming}));
   if (!crew->transport.has_heaps) return ncclSuccess;
   for (int rank = 0; rank < forming->rank_count; rank++) {
     if (!crew->seats[rank]) continue;
@@ -208,11 +226,11 @@ static ncclResult_t form(struct forming *forming) {
   return ncclSuccess;
 }
 
-ncclResult_t form_communicator(const struct init *init, struct bootstrap *bootstrap) {
+ncclResult_t form_communicator(const struct init *init) {
   struct forming *forming = calloc(1, sizeof *forming);
   if (!forming) return FAIL_NO_MEMORY();
   forming->init = init;
-  forming->bootstrap = bootstrap;
+  forming->bootstrap = init->bootstrap;
   forming->seat = init->comm->seat;
   forming->rank_count = init->comm->rank_count;
   const ncclResult_t result = form(forming);

@@ -7,17 +7,19 @@
 #include "comm/forming.h"
 #include "comm/options.h"
 #include "core/error.h"
-#include "core/hash.h"
+#include "core/fingerprint.h"
 #include "core/log.h"
 #include "core/thread.h"
 #include "topology/tenants.h"
+
+_Static_assert((int)MAX_RANKS <= BOOTSTRAP_MAX_RANKS, "the largest communicator can meet");
 
 static ncclResult_t describe_rank(struct init *init) {
   const struct ncclComm *comm = init->comm;
   const struct config *config = &comm->config;
   const struct device *device = comm->seat->device;
   const struct courier_address *courier = &comm->seat->crew->address;
-  init->record = (struct rank_record){.build = hash_text(PARTCCL_VERSION),
+  init->record = (struct rank_record){.build = build_fingerprint(),
                                       .courier = *courier,
                                       .context = device->context_id,
                                       .scheduler = device->scheduler,
@@ -82,26 +84,39 @@ static ncclResult_t create_child(struct init *init, const ncclConfig_t *given) {
   return ncclSuccess;
 }
 
-static ncclResult_t join(const struct berth *berth, const struct config *config,
-                         struct bootstrap **bootstrap) {
-  if (berth->rank_count > 1)
-    return bootstrap_join(config, &berth->id, berth->rank, berth->rank_count, bootstrap);
-  // PyTorch makes one-rank communicators from ids that it never filled in.
-  bootstrap_discard(&berth->id);
-  return ncclSuccess;
+static void join(struct init *init, const struct config *config) {
+  init->has_joined = true;
+  if (init->berth.rank_count > 1) {
+    init->result = bootstrap_join(config, &init->berth, assembly_roll(&init->assembly), &init->bootstrap);
+  } else {
+    // PyTorch makes one-rank communicators from ids that it never filled in.
+    bootstrap_discard(&init->berth.id);
+  }
 }
 
-static void give_up_berth(const struct berth *berth, const struct config *config) {
-  struct bootstrap *bootstrap = NULL;
-  join(berth, config, &bootstrap);
-  bootstrap_leave(bootstrap);
+// If the init has failed, so do those of the ranks that expect this one.
+static void leave(struct init *init, const struct config *config) {
+  if (!init->has_joined && init->berth.rank_count > 1)
+    bootstrap_decline(config, &init->berth, assembly_roll(&init->assembly));
+  bootstrap_leave(init->bootstrap, init->result);
+  init->bootstrap = NULL;
+  if (init->comm) comm_conclude_init(init->comm, init->result);
 }
 
 static void cancel(struct init *init, const struct config *config, ncclResult_t reason) {
-  if (init->assembly.parent) assembly_call_off(&init->assembly);
-  give_up_berth(&init->berth, config);
-  if (init->comm) comm_conclude_init(init->comm, reason);
   init->result = reason;
+  if (init->assembly.parent) assembly_call_off(&init->assembly);
+  leave(init, config);
+}
+
+static ncclResult_t allocate(struct init *draft, const struct config *config, struct init **init) {
+  *init = malloc(sizeof **init);
+  if (*init) {
+    **init = *draft;
+    return ncclSuccess;
+  }
+  cancel(draft, config, FAIL_NO_MEMORY());
+  return ncclSystemError;
 }
 
 void init_cancel(struct init *init, ncclResult_t reason) {
@@ -121,12 +136,14 @@ static ncclResult_t hand_over(struct init *init, const struct config *config, nc
 }
 
 ncclResult_t init_prepare(const struct init_request *request, struct init **prepared) {
-  struct init *init = malloc(sizeof *init);
-  if (!init) return FAIL_NO_MEMORY();
-  *init = (struct init){.handle = request->handle, .berth = request->berth};
   struct config config;
   config_load(&config);
   log_banner();
+  struct init draft = {.handle = request->handle, .berth = request->berth};
+  // First, so that the others learn of a crash in the GPU's runtime too.
+  join(&draft, &config);
+  struct init *init = NULL;
+  TRY(allocate(&draft, &config, &init));
   return hand_over(init, &config, create_first_rank(init, request, &config), prepared);
 }
 
@@ -135,18 +152,18 @@ ncclResult_t init_prepare_child(const struct assembly *assembly, ncclResult_t re
                                 struct init **prepared) {
   struct ncclComm *parent = assembly->parent;
   const struct motion *motion = &assembly->motion;
-  struct init *init = malloc(sizeof *init);
-  if (!init) return FAIL_NO_MEMORY();
-  *init = (struct init){.handle = handle,
-                        .assembly = *assembly,
-                        .parents_interruptions = parent->interruptions,
-                        .blocks = parent->blocks,
-                        .caller = pthread_self()};
+  struct init draft = {.handle = handle,
+                       .assembly = *assembly,
+                       .parents_interruptions = parent->interruptions,
+                       .blocks = parent->blocks,
+                       .caller = pthread_self()};
   // Newcomers must learn of a failure too, and only through this id can they.
   if (motion->has_invitation)
-    init->berth = (struct berth){motion->invitation, parent->rank, motion->grown_rank_count};
+    draft.berth = (struct berth){motion->invitation, parent->rank, motion->grown_rank_count};
+  ncclResult_t result = assembly_convene(&draft.assembly);
+  struct init *init = NULL;
+  TRY(allocate(&draft, &parent->config, &init));
   comm_hold(parent);
-  ncclResult_t result = assembly_convene(&init->assembly);
   if (refusal != ncclSuccess) result = refusal;
   if (result == ncclSuccess && motion->color != NCCL_SPLIT_NOCOLOR)
     result = create_child(init, config);
@@ -187,6 +204,8 @@ static void log_completion(const struct init *init) {
 static ncclResult_t find_childs_seat(struct init *init) {
   TRY(assembly_hold(&init->assembly, (struct lookout){look_out, init}, &init->berth));
   if (!init->comm) return ncclSuccess;
+  join(init, &init->comm->config);
+  TRY(init->result);
   TRY(take_seat(init, init->assembly.parent->seat->device));
   // This may be a helper thread, on which the parent's green context is not current.
   init->comm->seat->driver = init->caller;
@@ -195,14 +214,11 @@ static ncclResult_t find_childs_seat(struct init *init) {
 }
 
 static ncclResult_t form(struct init *init) {
-  struct bootstrap *bootstrap = NULL;
-  TRY(join(&init->berth, &init->comm->config, &bootstrap));
-  if (bootstrap)
-    bootstrap_post_lookouts(bootstrap,
+  if (init->bootstrap) {
+    bootstrap_post_lookouts(init->bootstrap,
                             assembly_lookouts(&init->assembly, (struct lookout){look_out, init}));
-  const ncclResult_t result = form_communicator(init, bootstrap);
-  bootstrap_leave(bootstrap);
-  TRY(result);
+  }
+  TRY(form_communicator(init));
   if (init->comm->is_tenant) tenants_recount(init->comm->seat->device);
   log_completion(init);
   return ncclSuccess;
@@ -210,14 +226,11 @@ static ncclResult_t form(struct init *init) {
 
 void init_run(struct init *init) {
   const struct ncclComm *parent = init->assembly.parent;
-  log_set_device(parent ? parent->ordinal : init->comm->ordinal);
-  if (parent) {
-    init->result = find_childs_seat(init);
-    if (init->result != ncclSuccess) give_up_berth(&init->berth, &parent->config);
-  }
-  if (!init->comm) return;
-  if (init->result == ncclSuccess) init->result = form(init);
-  comm_conclude_init(init->comm, init->result);
+  const struct ncclComm *model = parent ? parent : init->comm;
+  log_set_device(model->ordinal);
+  if (parent) init->result = find_childs_seat(init);
+  if (init->comm && init->result == ncclSuccess) init->result = form(init);
+  leave(init, &model->config);
 }
 
 static void let_go(struct init *init) {

@@ -16,7 +16,9 @@ struct init_request {
 struct init {
   struct init *next;
   ncclComm_t *handle;
-  struct berth berth;
+  struct berth berth;  // its rank count is 0 as long as it is not known
+  struct bootstrap *bootstrap;  // once the rank has taken its berth, if it has peers
+  bool has_joined;  // or has failed to
   struct ncclComm *comm;     // NULL for a rank without a color
   struct assembly assembly;  // its parent is NULL if there is none
   unsigned parents_interruptions;

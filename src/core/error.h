@@ -2,6 +2,8 @@
 #ifndef PARTCCL_CORE_ERROR_H
 #define PARTCCL_CORE_ERROR_H
 
+#include <stdbool.h>
+
 #include "nccl.h"
 
 enum { ERROR_TEXT_BYTES = 512 };
@@ -18,6 +20,11 @@ const char *error_text_of_process(void);
 #define FAIL_SYSTEM(system_error, ...) \
   (error_report(__FILE_NAME__, __LINE__, (system_error), __VA_ARGS__), ncclSystemError)
 #define FAIL_NO_MEMORY() FAIL(ncclSystemError, "out of host memory in %s", __func__)
+
+// For a value from another process.
+static inline bool is_error(unsigned value) {
+  return value != ncclSuccess && value != ncclInProgress && value < ncclNumResults;
+}
 
 static inline void keep_first_error(ncclResult_t *first, ncclResult_t result) {
   if (*first == ncclSuccess) *first = result;

@@ -13,7 +13,10 @@ add_executable(core_test
   conf_file_test.cpp docs_test.cpp error_test.cpp interface_test.cpp log_test.cpp
   settings_test.cpp)
 add_executable(bootstrap_test
-  address_test.cpp bootstrap_test.cpp stranger_test.cpp support/bootstrap_job.cpp)
+  address_test.cpp bootstrap_test.cpp init_failure_test.cpp stranger_test.cpp
+  support/bootstrap_job.cpp)
+target_link_options(bootstrap_test PRIVATE
+  LINKER:--wrap=send,--wrap=sendmsg,--wrap=mmap,--wrap=device_open,--wrap=build_fingerprint)
 foreach(name core bootstrap)
   target_link_libraries(${name}_test PRIVATE core_test_support)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
@@ -29,6 +32,8 @@ add_custom_target(update_docs
 if(NOT PARTCCL_SANITIZE)
   add_subdirectory(abi)
   add_subdirectory(install)
+  add_test(NAME fingerprint COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}
+    -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/fingerprint -P ${CMAKE_CURRENT_SOURCE_DIR}/fingerprint_test.cmake)
 
   # The tests compile these themselves. The target shows them to clang-tidy.
   add_library(sample_programs OBJECT EXCLUDE_FROM_ALL abi/header_user.c install/consumer/consumer.c)

@@ -69,7 +69,8 @@ TEST_F(Bootstrap, DifferingRankCountsFailEveryRank) {
 }
 
 TEST_F(Bootstrap, DifferingRecordSizesFailEveryRank) {
-  ExpectOutcome(NewId(), {{0, 3, 8}, {1, 3, 8}, {2, 3, 16}}, ncclInvalidUsage, "rank 2 sent 16");
+  ExpectOutcome(NewId(), {{0, 3, 8}, {1, 3, 8}, {2, 3, 16}}, ncclInvalidUsage,
+                "run different builds");
 }
 
 TEST_F(Bootstrap, AnyRankThatLeavesEarlyIsNamedOnAllOthers) {
@@ -93,7 +94,7 @@ TEST_F(Bootstrap, KilledRankIsNamedToOneThatComesLater) {
   const pid_t child = fork();
   if (child == 0) {
     bootstrap *joined = nullptr;
-    bootstrap_join(&config_, &id, 1, 2, &joined);
+    Join(id, {1, 2}, &joined);
     raise(SIGKILL);
   }
   waitpid(child, nullptr, 0);
@@ -112,6 +113,39 @@ TEST_F(Bootstrap, ForkedRankNoticesThatTheMakerOfTheIdHasEnded) {
   });
   EXPECT_TRUE(Eventually([] { return !ReadFile("cause").empty(); }));
   EXPECT_CONTAINS(ReadFile("cause"), "(usually rank 0) has ended");
+}
+
+TEST_F(Bootstrap, RankInTheRootsProcessIsNamedWhenThatDies) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const ncclUniqueId made = NewId();
+    WriteFile("id", std::string(made.internal, sizeof made));
+    bootstrap *joined = nullptr;
+    Join(made, {1, 2}, &joined);
+    bootstrap_all_gather(joined, nullptr, 0, &joined);
+    raise(SIGKILL);
+  }
+  ncclUniqueId id = {};
+  EXPECT_TRUE(Eventually([&] { return ReadFile("id").copy(id.internal, sizeof id) == sizeof id; }));
+  ExpectOutcome(id, {{0, 2, 0, 2}}, ncclRemoteError, "rank 1 left during init");
+  waitpid(child, nullptr, 0);
+}
+
+TEST_F(Bootstrap, ProcessWarnsOnceOfTheMissingRanks) {
+  const Output output = RunInChild([&] {
+    unsetenv("NCCL_DEBUG");
+    Set("PARTCCL_STALL_WARNING_MS", "100");
+    config_load(&config_);
+    const ncclUniqueId id = NewId();
+    std::thread early([&] { ExpectSuccess(id, {{0, 4, 8, 3}, {2, 4, 8, 3}}); });
+    Eventually([] { return !ReadFile("child.err").empty(); });
+    usleep(100000);
+    ExpectSuccess(id, {{1, 4, 8, 3}, {3, 4, 8, 3}});
+    early.join();
+  });
+  EXPECT_EQ(CountOf("init has waited over 100 ms", output.err), 1U) << output.err;
+  EXPECT_CONTAINS(output.err, "rank 1, ");
+  EXPECT_CONTAINS(output.err, "rank 3\n");
 }
 
 TEST_F(Bootstrap, TimeLimitNamesTheMissingRanks) {
@@ -142,13 +176,27 @@ TEST_F(Bootstrap, UsedOrDiscardedIdIsRefusedAtOnce) {
   ExpectOutcome(discarded, AllOf(2), ncclRemoteError, "nobody answers for this unique id");
 }
 
+TEST_F(Bootstrap, RankThatWaitsLearnsThatTheIdWasDiscarded) {
+  const ncclUniqueId id = NewId();
+  const pid_t child = fork();
+  if (child == 0) {
+    Set("NCCL_DEBUG", "WARN");
+    Set("NCCL_DEBUG_FILE", "log");
+    Set("PARTCCL_STALL_WARNING_MS", "1");
+    config_load(&config_);
+    _exit(Play(id, {1, 2}).result);
+  }
+  EXPECT_TRUE(Eventually([] { return !ReadFile("log").empty(); }));
+  bootstrap_discard(&id);
+  waitpid(child, nullptr, 0);
+  EXPECT_CONTAINS(ReadFile("log"), "has used it for one rank alone");
+}
+
 TEST_F(Bootstrap, ForeignBytesAreNoId) {
   ncclUniqueId id = {};
   for (const int filling : {0x00, 0xff}) {
     std::memset(&id, filling, sizeof id);
     bootstrap_discard(&id);
-    job_secret secret = {};
-    EXPECT_EQ(bootstrap_secret_of(&id, &secret), ncclInvalidArgument);
     ExpectOutcome(id, {{0, 2}}, ncclInvalidArgument, "not from this library's ncclGetUniqueId");
   }
 }

@@ -111,10 +111,11 @@ TEST_F(Admission, ProcessesWithoutACommonSchedulerTakeTurns) {
 
 TEST_F(Admission, BuildsAndHostsMustAgree) {
   Records records = {OnGpu(1, 5, 0), OnGpu(1, 5, 1), OnGpu(1, 5, 2)};
-  records[2].build = 1;
-  ExpectRefused(records, {"rank 2", "builds"});
   records[1].partition.host = 1;
   ExpectRefused(records, {"rank 1", "hosts"});
+  // Another build may read the rest of a record otherwise.
+  records[2].build = 1;
+  ExpectRefused(records, {"rank 2", "builds"});
 }
 
 TEST_F(Admission, AllProcessesSeeOneSite) {

@@ -1,142 +1,138 @@
 // A rank's side of the bootstrap.
-#include <errno.h>
-#include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-#include "comm/bootstrap/bootstrap.h"
-#include "comm/bootstrap/root.h"
+#include "comm/bootstrap/line.h"
 #include "comm/bootstrap/socket.h"
-#include "comm/bootstrap/unique_id.h"
-#include "comm/bootstrap/wire.h"
 #include "core/clock.h"
-#include "core/error.h"
+#include "core/log.h"
 
 enum {
-  // The root knows who is missing, so its time limit should run out first.
-  ROOT_GRACE_SECONDS = 2,
-  LONGEST_RETRY_MILLISECONDS = 64,
+  // The root knows who is missing. Only if it stays silent for this long is it named itself.
+  ROOT_GRACE_MICROSECONDS = 2000000,
+  THE_ROOT = -1,
 };
 
 struct bootstrap {
-  struct unique_id id;
-  struct greeting greeting;
-  int socket;         // -1 until connected
-  struct root *root;  // if it runs in this process
+  struct line line;
   struct lookouts lookouts;
+  int warning_milliseconds;
+  ncclResult_t failure;
   bool all_have_come;
+  bool has_warned;
+  // Of the present wait.
+  int awaited;  // a rank, or THE_ROOT
+  int64_t start;
+  int64_t query_time;  // 0 if the root has not been asked
 };
 
-static struct address_text root_name(const struct bootstrap *bootstrap) {
-  return address_name(&bootstrap->id.root_address);
+static void begin_wait(struct bootstrap *bootstrap, int awaited) {
+  bootstrap->awaited = awaited;
+  bootstrap->start = clock_microseconds();
+  bootstrap->query_time = 0;
 }
 
-static bool is_derived(const struct bootstrap *bootstrap) {
-  return address_is_local(&bootstrap->id.root_address);
+static void name_awaited(const struct bootstrap *bootstrap, char name[ERROR_TEXT_BYTES]) {
+  const struct line *line = &bootstrap->line;
+  if (bootstrap->awaited == THE_ROOT) {
+    snprintf(name, ERROR_TEXT_BYTES, "%s, at %s", line_keeper(line).chars,
+             address_name(&line->id.root_address).chars);
+  } else {
+    snprintf(name, ERROR_TEXT_BYTES, "rank %u", line->greeting.roll.names[bootstrap->awaited]);
+  }
 }
 
-static ncclResult_t look_out(const struct bootstrap *bootstrap) {
+static void warn_of(struct bootstrap *bootstrap, const char *absentees) {
+  if (!bootstrap->has_warned && absentees[0] != '\0') {
+    WARN("%s has waited over %d ms (PARTCCL_STALL_WARNING_MS) for %s",
+         bootstrap->line.greeting.roll.occasion, bootstrap->warning_milliseconds, absentees);
+  }
+  bootstrap->has_warned = true;
+}
+
+static void warn_if_stalled(struct bootstrap *bootstrap, int64_t now) {
+  const int64_t patience = bootstrap->warning_milliseconds * INT64_C(1000);
+  if (patience == 0 || bootstrap->has_warned || now - bootstrap->start < patience) return;
+  if (bootstrap->awaited == THE_ROOT && bootstrap->line.socket >= 0) {
+    if (bootstrap->query_time == 0) {
+      if (bootstrap->line.is_welcome) line_send(&bootstrap->line, MESSAGE_QUERY, NULL, 0);
+      bootstrap->query_time = now;
+    }
+    if (now - bootstrap->query_time < ROOT_GRACE_MICROSECONDS) return;
+  }
+  char name[ERROR_TEXT_BYTES];
+  name_awaited(bootstrap, name);
+  warn_of(bootstrap, name);
+}
+
+static ncclResult_t check_time_limit(const struct bootstrap *bootstrap, int64_t now) {
+  const struct greeting *own = &bootstrap->line.greeting;
+  const bool root_may_speak = bootstrap->awaited == THE_ROOT && bootstrap->line.is_welcome;
+  const int64_t limit = (own->timeout_seconds * MICROSECONDS_PER_SECOND) +
+                        (root_may_speak ? ROOT_GRACE_MICROSECONDS : 0);
+  if (own->timeout_seconds == 0 || now - bootstrap->start < limit) return ncclSuccess;
+  char name[ERROR_TEXT_BYTES];
+  name_awaited(bootstrap, name);
+  return FAIL(ncclTimeout, TIME_LIMIT_FORMAT, own->roll.occasion, own->timeout_seconds, name);
+}
+
+static ncclResult_t ask_lookouts(const struct bootstrap *bootstrap) {
   TRY(lookout_ask(bootstrap->lookouts.always));
   return bootstrap->all_have_come ? ncclSuccess : lookout_ask(bootstrap->lookouts.for_absentees);
 }
 
-static int connect_and_greet(struct bootstrap *bootstrap, int64_t deadline) {
-  const int error = socket_connect(&bootstrap->id.root_address, deadline, &bootstrap->socket);
-  if (error != 0) return error;
-  bootstrap->root = root_hold(&bootstrap->id.secret);
-  bootstrap->greeting.in_root_process = bootstrap->root != NULL;
-  // A failure shows when the answer is read.
-  socket_send(bootstrap->socket, &bootstrap->greeting, sizeof bootstrap->greeting, deadline);
-  return 0;
+static ncclResult_t keep_watch(void *context) {
+  struct bootstrap *bootstrap = context;
+  TRY(ask_lookouts(bootstrap));
+  const int64_t now = clock_microseconds();
+  warn_if_stalled(bootstrap, now);
+  return check_time_limit(bootstrap, now);
 }
 
-static const char *keeper_of_root(const struct bootstrap *bootstrap) {
-  if (is_derived(bootstrap)) return "the rank that came first";
-  return bootstrap->id.rank_0_starts_root ? "rank 0" : "the process that made the unique id";
-}
-
-static ncclResult_t fail_to_reach_root(const struct bootstrap *bootstrap, int error) {
-  if (error == ETIME) {
-    return FAIL(ncclTimeout, "init gave up after %u s (PARTCCL_INIT_TIMEOUT) waiting for %s, at %s",
-                bootstrap->greeting.timeout_seconds, keeper_of_root(bootstrap),
-                root_name(bootstrap).chars);
+static ncclResult_t prepare(const struct config *config, const struct berth *berth,
+                            const struct roll *roll, struct bootstrap *bootstrap) {
+  if (berth->rank < 0 || berth->rank >= berth->rank_count ||
+      berth->rank_count > BOOTSTRAP_MAX_RANKS) {
+    return FAIL(ncclInvalidArgument, "cannot join as rank %d of %d; the limit is %d ranks",
+                berth->rank, berth->rank_count, BOOTSTRAP_MAX_RANKS);
   }
-  const bool has_ended = error == ECONNREFUSED || error == ECONNRESET || error == EPIPE;
-  if (has_ended && is_derived(bootstrap))
-    return FAIL(ncclRemoteError, "init failed, as the process of another rank has ended");
-  if (has_ended) {
-    return FAIL(
-        ncclRemoteError,
-        "nobody answers for this unique id at %s: the process that made it (usually rank 0) "
-        "has ended, or the id was used before, or it is older than PARTCCL_INIT_TIMEOUT",
-        root_name(bootstrap).chars);
-  }
-  return FAIL_SYSTEM(error, "cannot reach the other ranks through %s", root_name(bootstrap).chars);
+  *bootstrap = (struct bootstrap){
+      .line.greeting = {.rank = (uint32_t)berth->rank,
+                        .rank_count = (uint32_t)berth->rank_count,
+                        .timeout_seconds = (uint32_t)config->init_timeout_seconds,
+                        .process_id = (uint32_t)getpid(),
+                        .roll = roll ? *roll : (struct roll){.occasion = "init"}},
+      .warning_milliseconds = config->stall_warning_milliseconds};
+  for (int rank = 0; !roll && rank < BOOTSTRAP_MAX_RANKS; rank++)
+    bootstrap->line.greeting.roll.names[rank] = (uint8_t)rank;
+  return unique_id_open(&berth->id, &bootstrap->line.id);
 }
 
-static bool may_come_up_yet(int error) {
-  return error == ECONNREFUSED || error == ECONNRESET || error == EHOSTUNREACH ||
-         error == ETIMEDOUT || error == EAGAIN;
+// Allocates nothing, as that may be what has failed.
+void bootstrap_decline(const struct config *config, const struct berth *berth,
+                       const struct roll *roll) {
+  char cause[ERROR_TEXT_BYTES];
+  snprintf(cause, sizeof cause, "%s", error_text_of_thread());
+  struct bootstrap bootstrap;
+  if (prepare(config, berth, roll, &bootstrap) != ncclSuccess) return;
+  line_open(&bootstrap.line);
+  line_hang_up(&bootstrap.line, cause);
+  line_close(&bootstrap.line);
 }
 
-static ncclResult_t start_root_if_first(struct bootstrap *bootstrap) {
-  struct unique_id *id = &bootstrap->id;
-  const ncclResult_t result =
-      root_start(&id->root_address, &id->secret, (int)bootstrap->greeting.timeout_seconds);
-  return result == ncclInProgress ? ncclSuccess : result;
-}
-
-static ncclResult_t wait_for_root(struct bootstrap *bootstrap) {
-  const int64_t deadline = deadline_in(bootstrap->greeting.timeout_seconds);
-  for (int pause = 1;; pause = pause < LONGEST_RETRY_MILLISECONDS ? 2 * pause : pause) {
-    if (is_derived(bootstrap)) TRY(start_root_if_first(bootstrap));
-    const int error = connect_and_greet(bootstrap, deadline);
-    if (error == 0) return ncclSuccess;
-    if (!may_come_up_yet(error)) return fail_to_reach_root(bootstrap, error);
-    if (clock_microseconds() >= deadline) return fail_to_reach_root(bootstrap, ETIME);
-    TRY(look_out(bootstrap));
-    poll(NULL, 0, pause);
-  }
-}
-
-static ncclResult_t reach_root(struct bootstrap *bootstrap) {
-  struct unique_id *id = &bootstrap->id;
-  const int timeout_seconds = (int)bootstrap->greeting.timeout_seconds;
-  if (is_derived(bootstrap)) return wait_for_root(bootstrap);
-  if (id->rank_0_starts_root) {
-    if (bootstrap->greeting.rank != 0) return ncclSuccess;  // the first all-gather waits for it
-    root_discard(&id->secret);  // that of a failed init may still hold the port
-    TRY(root_start(&id->root_address, &id->secret, timeout_seconds));
-  }
-  const int error = connect_and_greet(bootstrap, deadline_in(timeout_seconds));
-  return error == 0 ? ncclSuccess : fail_to_reach_root(bootstrap, error);
-}
-
-ncclResult_t bootstrap_join(const struct config *config, const ncclUniqueId *id, int rank,
-                            int rank_count, struct bootstrap **bootstrap) {
-  if (rank < 0 || rank >= rank_count || rank_count > BOOTSTRAP_MAX_RANKS) {
-    return FAIL(ncclInvalidArgument, "cannot join as rank %d of %d; the limit is %d ranks", rank,
-                rank_count, BOOTSTRAP_MAX_RANKS);
-  }
-  struct unique_id contents;
-  TRY(unique_id_open(id, &contents));
+ncclResult_t bootstrap_join(const struct config *config, const struct berth *berth,
+                            const struct roll *roll, struct bootstrap **bootstrap) {
   struct bootstrap *joining = malloc(sizeof *joining);
-  if (!joining) return FAIL_NO_MEMORY();
-  *joining = (struct bootstrap){
-      .id = contents,
-      .greeting = {.magic = WIRE_MAGIC,
-                   .secret = contents.secret,
-                   .rank = (uint32_t)rank,
-                   .rank_count = (uint32_t)rank_count,
-                   .timeout_seconds = (uint32_t)config->init_timeout_seconds},
-      .socket = -1,
-  };
-  const ncclResult_t result = reach_root(joining);
+  ncclResult_t result = joining ? prepare(config, berth, roll, joining) : FAIL_NO_MEMORY();
+  if (result == ncclSuccess) result = line_open(&joining->line);
   if (result == ncclSuccess) {
+    joining->line.lookout = (struct lookout){keep_watch, joining};
     *bootstrap = joining;
-  } else {
-    bootstrap_leave(joining);
+    return ncclSuccess;
   }
+  free(joining);
+  if (result == ncclSystemError) bootstrap_decline(config, berth, roll);
   return result;
 }
 
@@ -144,71 +140,84 @@ void bootstrap_post_lookouts(struct bootstrap *bootstrap, struct lookouts lookou
   bootstrap->lookouts = lookouts;
 }
 
-static void send_record(const struct bootstrap *bootstrap, const void *record, size_t bytes,
-                        int64_t deadline) {
-  struct {
-    uint32_t bytes;
-    char record[BOOTSTRAP_MAX_RECORD_BYTES];
-  } message;
-  message.bytes = (uint32_t)bytes;
-  if (bytes > 0) memcpy(message.record, record, bytes);
-  // If this fails, the root may still have sent the reason before it closed.
-  socket_send(bootstrap->socket, &message, sizeof message.bytes + bytes, deadline);
-}
-
-// Errors of the socket, and the deadline, show when the answer is read.
-static ncclResult_t await_answer(const struct bootstrap *bootstrap, int64_t deadline) {
-  for (int64_t now = clock_microseconds(); now < deadline; now = clock_microseconds()) {
-    if (socket_await_input(bootstrap->socket, now + LOOKOUT_MICROSECONDS) != ETIME) break;
-    TRY(look_out(bootstrap));
+// Any message but the records, whose header has been read.
+static ncclResult_t heed(struct bootstrap *bootstrap, const struct message_header *header) {
+  struct line *line = &bootstrap->line;
+  char text[ERROR_TEXT_BYTES] = "";
+  if (header->bytes >= sizeof text) return line_fail_as_foreign(line);
+  TRY(line_receive(line, text, header->bytes));
+  if (header->kind == MESSAGE_VERDICT && is_error(header->value))
+    return FAIL((ncclResult_t)header->value, "%s", text);
+  if (header->kind == MESSAGE_KEEPER) {
+    line->id.keeper = header->value;
+  } else if (header->kind == MESSAGE_ABSENTEES) {
+    warn_of(bootstrap, text);
+  } else {
+    return line_fail_as_foreign(line);
   }
   return ncclSuccess;
 }
 
-static bool is_well_formed(const struct answer_header *header, size_t records_bytes) {
-  if (header->result == ncclSuccess) return header->bytes == records_bytes;
-  return header->result < ncclNumResults && header->result != ncclInProgress &&
-         header->bytes < ERROR_TEXT_BYTES;
+static ncclResult_t heed_what_has_come(struct bootstrap *bootstrap) {
+  while (socket_await_input(bootstrap->line.socket, 0) == 0) {
+    struct message_header header;
+    TRY(line_receive(&bootstrap->line, &header, sizeof header));
+    TRY(heed(bootstrap, &header));
+  }
+  return ncclSuccess;
 }
 
-static ncclResult_t receive_answer(const struct bootstrap *bootstrap, void *records,
-                                   size_t records_bytes, int64_t deadline) {
-  struct answer_header header;
-  int error = socket_receive(bootstrap->socket, &header, sizeof header, deadline);
-  if (error != 0) return fail_to_reach_root(bootstrap, error);
-  if (!is_well_formed(&header, records_bytes)) {
-    return FAIL(ncclRemoteError,
-                "%s belongs to another program, or to another build of the library",
-                root_name(bootstrap).chars);
+static ncclResult_t exchange(struct bootstrap *bootstrap, const void *record, size_t record_bytes,
+                             void *records) {
+  struct line *line = &bootstrap->line;
+  begin_wait(bootstrap, THE_ROOT);
+  TRY(line_await_welcome(line));
+  // Sending to a root that has closed could wipe out its verdict.
+  TRY(heed_what_has_come(bootstrap));
+  bootstrap->query_time = 0;
+  line_send(line, MESSAGE_RECORD, record, record_bytes);
+  for (;;) {
+    struct message_header header;
+    TRY(line_receive(line, &header, sizeof header));
+    if (header.kind == MESSAGE_RECORDS && header.bytes == record_bytes * line->greeting.rank_count)
+      return line_receive(line, records, header.bytes);
+    TRY(heed(bootstrap, &header));
   }
-  char cause[ERROR_TEXT_BYTES] = "";
-  const bool succeeded = header.result == ncclSuccess;
-  error = socket_receive(bootstrap->socket, succeeded ? records : cause, header.bytes, deadline);
-  if (error != 0) return fail_to_reach_root(bootstrap, error);
-  return succeeded ? ncclSuccess : FAIL((ncclResult_t)header.result, "%s", cause);
+}
+
+// Hangs up at once, as the rank may need a lock that a sibling holds until it learns of this.
+static ncclResult_t keep_failure(struct bootstrap *bootstrap, ncclResult_t result) {
+  if (result != ncclSuccess) line_hang_up(&bootstrap->line, error_text_of_thread());
+  bootstrap->failure = result;
+  return result;
 }
 
 ncclResult_t bootstrap_all_gather(struct bootstrap *bootstrap, const void *record,
                                   size_t record_bytes, void *records) {
+  TRY(bootstrap->failure);
   if (record_bytes > BOOTSTRAP_MAX_RECORD_BYTES) {
     return FAIL(ncclInternalError, "a bootstrap record of %zu bytes is too large", record_bytes);
   }
-  if (bootstrap->socket < 0) TRY(wait_for_root(bootstrap));
-  const int64_t seconds = bootstrap->greeting.timeout_seconds;
-  const int64_t deadline = deadline_in(seconds == 0 ? 0 : seconds + ROOT_GRACE_SECONDS);
-  send_record(bootstrap, record, record_bytes, deadline);
-  TRY(await_answer(bootstrap, deadline));
-  const ncclResult_t result =
-      receive_answer(bootstrap, records, record_bytes * bootstrap->greeting.rank_count, deadline);
-  // The ranks that left may have done so for a cause that the lookout can name.
-  if (result == ncclRemoteError) TRY(look_out(bootstrap));
-  bootstrap->all_have_come = true;
-  return result;
+  ncclResult_t result = exchange(bootstrap, record, record_bytes, records);
+  // A rank that has left may have done so for a cause that a lookout can name.
+  if (result == ncclRemoteError) {
+    const ncclResult_t cause = ask_lookouts(bootstrap);
+    if (cause != ncclSuccess) result = cause;
+  }
+  bootstrap->all_have_come |= result == ncclSuccess;
+  return keep_failure(bootstrap, result);
 }
 
-void bootstrap_leave(struct bootstrap *bootstrap) {
+ncclResult_t bootstrap_look_out(struct bootstrap *bootstrap, int rank) {
+  TRY(bootstrap->failure);
+  if (rank != bootstrap->awaited) begin_wait(bootstrap, rank);
+  const ncclResult_t result = heed_what_has_come(bootstrap);
+  return keep_failure(bootstrap, result == ncclSuccess ? keep_watch(bootstrap) : result);
+}
+
+void bootstrap_leave(struct bootstrap *bootstrap, ncclResult_t result) {
   if (!bootstrap) return;
-  socket_close(bootstrap->socket);
-  root_release(bootstrap->root);
+  keep_failure(bootstrap, result);
+  line_close(&bootstrap->line);
   free(bootstrap);
 }

@@ -5,7 +5,6 @@
 #include <sys/queue.h>
 
 #include "comm/bootstrap/server.h"
-#include "comm/bootstrap/wire.h"
 #include "core/error.h"
 #include "core/log.h"
 #include "core/thread.h"
@@ -32,12 +31,9 @@ static void unlock_roots(void) {
   pthread_mutex_unlock(&roots_mutex);
 }
 
-// A copy of the listener would go on taking connections after the parent has ended.
 static void disown_roots_in_child(void) {
-  for (struct root *root = LIST_FIRST(&roots); root; root = LIST_NEXT(root, link)) {
-    server_close_descriptors(root->server);
+  for (struct root *root = LIST_FIRST(&roots); root; root = LIST_NEXT(root, link))
     root->claimed = true;
-  }
   unlock_roots();
 }
 

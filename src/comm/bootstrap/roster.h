@@ -3,26 +3,19 @@
 #define PARTCCL_COMM_BOOTSTRAP_ROSTER_H
 
 #include "comm/bootstrap/wire.h"
-#include "core/error.h"
-
-// An answer as it is sent.
-struct verdict {
-  struct answer_header header;
-  char cause[ERROR_TEXT_BYTES];
-};
+#include "core/text.h"
 
 // Starts as all zeros.
 struct roster {
-  uint32_t rank_count;  // as the first rank gave it
-  uint32_t first_rank;
+  struct greeting first;  // whose rank count and roll count
   uint32_t greetings;            // refused ones too
   uint32_t greetings_due;        // the highest rank count that anyone gave
-  uint8_t *progress;             // of each rank
-  struct answer_header *answer;  // of the all-gather under way, followed by its records
+  uint8_t progress[BOOTSTRAP_MAX_RANKS];
+  struct message_header *answer;  // of the all-gather under way, followed by its records
   uint32_t record_bytes;
   uint32_t record_bytes_rank;  // who set that size
   uint32_t records;
-  struct verdict verdict;
+  struct text_message verdict;
 };
 
 void roster_free(struct roster *roster);
@@ -30,7 +23,11 @@ void roster_free(struct roster *roster);
 // The first failure stands, and makes the steps below do nothing.
 void roster_fail(struct roster *roster, ncclResult_t result, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-// Fails, naming the ranks that the others wait for.
+void roster_lose(struct roster *roster, uint32_t rank, const char *cause);
+void roster_fail_for_nonsense(struct roster *roster, uint32_t rank);
+// Names the ranks that the others wait for.
+void roster_name_absentees(const struct roster *roster, struct text *text);
+// Fails, naming them.
 void roster_time_out(struct roster *roster, uint32_t seconds);
 bool roster_failed(const struct roster *roster);
 
@@ -40,6 +37,7 @@ bool roster_heard_all(const struct roster *roster);
 
 // Where that rank's record goes, or NULL after a failure.
 void *roster_place_record(struct roster *roster, uint32_t rank, uint32_t bytes);
+bool roster_has_record(const struct roster *roster, uint32_t rank);
 // Returns true if that was the last one: `answer` is then complete.
 bool roster_count_record(struct roster *roster, uint32_t rank);
 void roster_start_next_gather(struct roster *roster);

@@ -6,12 +6,11 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
 #include "comm/bootstrap/roster.h"
 #include "comm/bootstrap/socket.h"
 #include "core/clock.h"
-#include "core/text.h"
+#include "core/fork.h"
 
 enum {
   MAX_SPARE_STRANGERS = 128,
@@ -28,19 +27,22 @@ struct peer {
   TAILQ_ENTRY(peer) link;
   enum group group;
   int socket;
+  struct sealed_greeting sealed;
   struct greeting greeting;
-  uint32_t record_bytes;
-  void *record;     // NULL while the size is being read
-  size_t received;  // of the greeting, the size or the record
+  struct text_message message;  // that is being read
+  void *body;       // its place, or NULL while the header is being read
+  size_t received;  // of the greeting, the header or the body
+  bool has_asked;
 };
 
 struct server {
   struct job_secret secret;
-  atomic_int listener;
+  int listener;
   int stop_event;
   int poller;
   TAILQ_HEAD(, peer) peers[GROUPS];
   uint32_t strangers;
+  struct message_header keeper;  // all zeros until a rank of this process has come
   struct roster roster;
   int64_t deadline;
   uint32_t deadline_seconds;  // the time limit that gave the deadline
@@ -53,7 +55,7 @@ static int watch(struct server *server, int descriptor, void *tag) {
   return epoll_ctl(server->poller, EPOLL_CTL_ADD, descriptor, &event) == 0 ? 0 : errno;
 }
 
-// Closing alone leaves a socket in the poller if a forked child holds a copy.
+// Closing alone leaves a socket in the poller if a child that has only just begun has a copy.
 static void close_watched(struct server *server, int socket) {
   epoll_ctl(server->poller, EPOLL_CTL_DEL, socket, NULL);
   socket_close(socket);
@@ -76,41 +78,38 @@ static void drop_peer(struct server *server, struct peer *peer) {
   free(peer);
 }
 
+// A socket has room for all that is sent between two all-gathers, so this does not wait. If the rank
+// has gone, its input shows that.
+static void tell(const struct peer *peer, const struct message_header *message) {
+  socket_send(peer->socket, message, sizeof *message + message->bytes, 0);
+}
+
 // Ranks get the verdict, if there is one; strangers get nothing.
 static void dismiss(struct server *server, enum group group) {
-  const struct verdict *verdict = &server->roster.verdict;
   struct peer *next = NULL;
   for (struct peer *peer = TAILQ_FIRST(&server->peers[group]); peer; peer = next) {
     next = TAILQ_NEXT(peer, link);
-    if (group != STRANGERS && roster_failed(&server->roster)) {
-      socket_send(peer->socket, verdict, sizeof verdict->header + verdict->header.bytes, 0);
-    }
+    if (group != STRANGERS && roster_failed(&server->roster)) tell(peer, &server->roster.verdict.header);
     drop_peer(server, peer);
   }
 }
 
-// Forgets the descriptor first, so that a child forked meanwhile closes no other by that number.
 static void stop_listening(struct server *server) {
-  const int listener = atomic_exchange(&server->listener, -1);
-  if (listener >= 0) close_watched(server, listener);
+  if (server->listener >= 0) close_watched(server, server->listener);
+  server->listener = -1;
 }
 
 static void lose_rank(struct server *server, struct peer *peer) {
-  roster_fail(&server->roster, ncclRemoteError,
-              "rank %u left during init: it failed, or its process ended", peer->greeting.rank);
+  roster_lose(&server->roster, peer->greeting.rank, "its process has ended");
   drop_peer(server, peer);
 }
 
-// Each of them is waiting to read, so sending to one after the other holds nobody up.
-static void answer_group(struct server *server, enum group group) {
-  const struct answer_header *answer = server->roster.answer;
-  struct peer *next = NULL;
-  for (struct peer *peer = TAILQ_FIRST(&server->peers[group]); peer; peer = next) {
-    next = TAILQ_NEXT(peer, link);
-    const int64_t deadline = deadline_in(server->deadline_seconds);
-    if (socket_send(peer->socket, answer, sizeof *answer + answer->bytes, deadline) != 0) {
-      lose_rank(server, peer);
-    }
+// Each of them is waiting to read, so sending to one after the other holds nobody up. One that has
+// gone may have said why, which its input shows.
+static void answer_group(const struct server *server, enum group group) {
+  const struct message_header *answer = server->roster.answer;
+  for (struct peer *peer = TAILQ_FIRST(&server->peers[group]); peer; peer = TAILQ_NEXT(peer, link)) {
+    socket_send(peer->socket, answer, sizeof *answer + answer->bytes, deadline_in(server->deadline_seconds));
   }
 }
 
@@ -137,15 +136,28 @@ static int receive_part(struct peer *peer, void *part, size_t bytes) {
   return error;
 }
 
-// Returns 0 once the record is complete.
-static int receive_record(struct server *server, struct peer *peer) {
-  if (!peer->record) {
-    const int error = receive_part(peer, &peer->record_bytes, sizeof peer->record_bytes);
+// NULL if the roster has failed.
+static void *place_body(struct roster *roster, struct peer *peer) {
+  const struct message_header *header = &peer->message.header;
+  if (header->kind == MESSAGE_RECORD) return roster_place_record(roster, peer->greeting.rank, header->bytes);
+  const bool is_known = header->kind == MESSAGE_QUERY || header->kind == MESSAGE_FAREWELL;
+  if (is_known && header->bytes < sizeof peer->message.text) return peer->message.text;
+  roster_fail_for_nonsense(roster, peer->greeting.rank);
+  return NULL;
+}
+
+// Returns 0 once the message is complete.
+static int receive_message(struct server *server, struct peer *peer) {
+  struct message_header *header = &peer->message.header;
+  if (!peer->body) {
+    const int error = receive_part(peer, header, sizeof *header);
     if (error != 0) return error;
-    peer->record = roster_place_record(&server->roster, peer->greeting.rank, peer->record_bytes);
-    if (!peer->record) return EAGAIN;  // the verdict follows
+    peer->body = place_body(&server->roster, peer);
+    if (!peer->body) return EAGAIN;  // the verdict follows
   }
-  return receive_part(peer, peer->record, peer->record_bytes);
+  const int error = receive_part(peer, peer->body, header->bytes);
+  if (error == 0) peer->body = NULL;
+  return error;
 }
 
 // After a failure, only notices ranks that have gone.
@@ -156,27 +168,64 @@ static int discard_input(const struct peer *peer) {
   return error == 0 ? EAGAIN : error;
 }
 
+static bool process_has_asked(const struct server *server, const struct peer *asker) {
+  for (const struct peer *peer = TAILQ_FIRST(&server->peers[asker->group]); peer; peer = TAILQ_NEXT(peer, link)) {
+    if (peer->has_asked && peer->greeting.process_id == asker->greeting.process_id) return true;
+  }
+  return false;
+}
+
+static void answer_query(const struct server *server, struct peer *peer) {
+  struct text_message answer = {.header.kind = MESSAGE_ABSENTEES};
+  struct text names = TEXT_IN(answer.text);
+  // An all-gather may have ended since it asked.
+  if (!roster_has_record(&server->roster, peer->greeting.rank)) return;
+  if (!process_has_asked(server, peer)) roster_name_absentees(&server->roster, &names);
+  answer.header.bytes = (uint32_t)names.length;
+  peer->has_asked = true;
+  tell(peer, &answer.header);
+}
+
+static void take_farewell(struct server *server, struct peer *peer) {
+  struct text_message *farewell = &peer->message;
+  secret_mask(&server->secret, FOR_FAREWELL_MASK, peer->sealed.nonce, farewell->text, farewell->header.bytes);
+  farewell->text[farewell->header.bytes] = '\0';
+  roster_lose(&server->roster, peer->greeting.rank, farewell->text);
+  drop_peer(server, peer);
+}
+
 static void serve_rank(struct server *server, struct peer *peer) {
   const bool failed = roster_failed(&server->roster);
-  const int error = failed ? discard_input(peer) : receive_record(server, peer);
+  const int error = failed ? discard_input(peer) : receive_message(server, peer);
   if (error == EAGAIN) return;
   if (error != 0) {
     lose_rank(server, peer);
-    return;
+  } else if (peer->message.header.kind == MESSAGE_FAREWELL) {
+    take_farewell(server, peer);
+  } else if (peer->message.header.kind == MESSAGE_QUERY) {
+    answer_query(server, peer);
+  } else {
+    start_waiting(server, peer);
+    if (roster_count_record(&server->roster, peer->greeting.rank)) finish_gather(server);
   }
-  peer->record = NULL;
-  start_waiting(server, peer);
-  if (roster_count_record(&server->roster, peer->greeting.rank)) finish_gather(server);
 }
 
-static bool is_of_this_job(const struct server *server, const struct greeting *greeting) {
-  return greeting->magic == WIRE_MAGIC && secrets_equal(&greeting->secret, &server->secret) &&
-         greeting->rank_count <= BOOTSTRAP_MAX_RANKS && greeting->rank < greeting->rank_count;
+// Nobody could tell the other ranks later whose process has ended.
+static void introduce_keeper(struct server *server, const struct peer *newcomer) {
+  const bool is_known = server->keeper.kind == MESSAGE_KEEPER;
+  if (is_known) tell(newcomer, &server->keeper);
+  if (is_known || newcomer->group != OWN_RANKS) return;
+  server->keeper = (struct message_header){.kind = MESSAGE_KEEPER, .value = newcomer->greeting.rank};
+  for (const struct peer *peer = TAILQ_FIRST(&server->peers[OTHER_RANKS]); peer; peer = TAILQ_NEXT(peer, link))
+    tell(peer, &server->keeper);
 }
 
 static void admit(struct server *server, struct peer *peer) {
   leave_group(server, peer);
   enter_group(server, peer, peer->greeting.in_root_process ? OWN_RANKS : OTHER_RANKS);
+  const uint64_t welcome = wire_welcome(&server->secret, peer->sealed.nonce);
+  socket_send(peer->socket, &welcome, sizeof welcome, 0);
+  introduce_keeper(server, peer);
   if (server->roster.greetings == 0) server->deadline = NO_DEADLINE;
   roster_admit(&server->roster, &peer->greeting);
   if (!roster_heard_all(&server->roster)) return;
@@ -186,9 +235,9 @@ static void admit(struct server *server, struct peer *peer) {
 }
 
 static void serve_stranger(struct server *server, struct peer *peer) {
-  const int error = receive_part(peer, &peer->greeting, sizeof peer->greeting);
+  const int error = receive_part(peer, &peer->sealed, sizeof peer->sealed);
   if (error == EAGAIN) return;
-  if (error == 0 && is_of_this_job(server, &peer->greeting)) {
+  if (error == 0 && wire_unseal(&server->secret, &peer->sealed, &peer->greeting)) {
     admit(server, peer);
   } else {
     drop_peer(server, peer);
@@ -215,7 +264,7 @@ static void fail_to_accept(struct server *server, int error) {
   struct text text = TEXT_IN(reason);
   text_append_errno(&text, error);
   roster_fail(&server->roster, ncclSystemError,
-              "the process that made the unique id cannot take more than %u ranks%s",
+              "the process at which the ranks meet cannot take more than %u ranks%s",
               server->roster.greetings, reason);
 }
 
@@ -225,7 +274,7 @@ static void serve_listener(struct server *server) {
   if (error == 0) error = add_stranger(server, socket);
   const bool exhausted =
       error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS || error == ENOSPC;
-  const bool crowded = server->strangers > MAX_SPARE_STRANGERS + server->roster.rank_count;
+  const bool crowded = server->strangers > MAX_SPARE_STRANGERS + server->roster.first.rank_count;
   if (server->strangers > 0 && (exhausted || crowded)) {
     drop_peer(server, TAILQ_FIRST(&server->peers[STRANGERS]));
   } else if (exhausted) {
@@ -239,7 +288,11 @@ static bool serve_next_event(struct server *server) {
   if (epoll_wait(server->poller, &event, 1, deadline_milliseconds(server->deadline)) != 1) {
     return true;
   }
-  if (event.data.ptr == &server->stop_event) return false;
+  if (event.data.ptr == &server->stop_event) {
+    roster_fail(&server->roster, ncclInvalidUsage,
+                "the maker of the unique id has replaced it, or has used it for one rank alone");
+    return false;
+  }
   if (event.data.ptr == &server->listener) {
     serve_listener(server);
     return true;
@@ -279,15 +332,13 @@ void server_run(struct server *server) {
 }
 
 static int open_descriptors(struct server *server, union address *address) {
-  server->poller = epoll_create1(EPOLL_CLOEXEC);
+  server->poller = PRIVATE_DESCRIPTOR(epoll_create1(EPOLL_CLOEXEC));
   if (server->poller < 0) return errno;
-  server->stop_event = eventfd(0, EFD_CLOEXEC);
+  server->stop_event = PRIVATE_DESCRIPTOR(eventfd(0, EFD_CLOEXEC));
   if (server->stop_event < 0) return errno;
   int error = watch(server, server->stop_event, &server->stop_event);
-  int listener = -1;
-  if (error == 0) error = socket_listen(address, &listener);
-  server->listener = listener;
-  return error != 0 ? error : watch(server, listener, &server->listener);
+  if (error == 0) error = socket_listen(address, &server->listener);
+  return error != 0 ? error : watch(server, server->listener, &server->listener);
 }
 
 int server_create(union address *address, const struct job_secret *secret, int timeout_seconds,
@@ -308,15 +359,10 @@ int server_create(union address *address, const struct job_secret *secret, int t
   return error;
 }
 
-void server_close_descriptors(struct server *server) {
-  if (server->listener >= 0) close(server->listener);
-  if (server->stop_event >= 0) close(server->stop_event);
-  if (server->poller >= 0) close(server->poller);
-  server->listener = server->stop_event = server->poller = -1;
-}
-
 void server_destroy(struct server *server) {
-  server_close_descriptors(server);
+  socket_close(server->listener);
+  descriptor_close(server->stop_event);
+  descriptor_close(server->poller);
   roster_free(&server->roster);
   free(server);
 }

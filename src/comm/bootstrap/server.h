@@ -14,8 +14,6 @@ int server_create(union address *address, const struct job_secret *secret, int t
 // Serves until no rank can need it any more, and ends all connections.
 void server_run(struct server *server);
 void server_destroy(struct server *server);
-// Closes this process's descriptors, and leaves the server running if that is a parent's.
-void server_close_descriptors(struct server *server);
 
 // These two are for other threads.
 void server_stop(struct server *server);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/clock.h"
+#include "core/fork.h"
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
@@ -34,7 +35,7 @@ static int wait_for(int socket, short events, int64_t deadline) {
 
 // Accepted sockets inherit the options. Reuse lets the next root take the same port at once.
 static int open_socket(const union address *address) {
-  const int opened = socket(address->any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0);
+  const int opened = PRIVATE_DESCRIPTOR(socket(address->any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0));
   if (opened < 0) return -1;
   const int on = 1;
   setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -46,7 +47,7 @@ static int keep_unless(int error, int opened, int *socket) {
   if (error == 0) {
     *socket = opened;
   } else {
-    close(opened);
+    descriptor_close(opened);
   }
   return error;
 }
@@ -60,9 +61,21 @@ int socket_listen(union address *address, int *listener) {
   return keep_unless(listening ? 0 : errno, opened, listener);
 }
 
+// Anyone can see a Unix socket's name, and take it once it is free. TCP does not tell the user.
+static int check_user(int socket) {
+  struct ucred peer = {.uid = (uid_t)-1};
+  int family = AF_UNSPEC;
+  socklen_t bytes = sizeof family;
+  getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &bytes);
+  if (family != AF_UNIX) return 0;
+  bytes = sizeof peer;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &bytes);
+  return peer.uid == geteuid() ? 0 : EACCES;
+}
+
 int socket_accept(int listener, int *socket) {
-  *socket = accept4(listener, NULL, NULL, SOCKET_FLAGS);
-  return *socket < 0 ? errno : 0;
+  const int opened = PRIVATE_DESCRIPTOR(accept4(listener, NULL, NULL, SOCKET_FLAGS));
+  return opened < 0 ? errno : keep_unless(check_user(opened), opened, socket);
 }
 
 // TCP does this when nobody listens on a local port that it then picks as the source.
@@ -80,7 +93,8 @@ static int finish_connecting(int socket, const union address *address, int64_t d
   int error = wait_for(socket, POLLOUT, deadline);
   socklen_t bytes = sizeof error;
   if (error == 0) getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &bytes);
-  return error == 0 && connected_to_itself(socket, address) ? ECONNREFUSED : error;
+  if (error != 0) return error;
+  return connected_to_itself(socket, address) ? ECONNREFUSED : check_user(socket);
 }
 
 int socket_connect(const union address *address, int64_t deadline, int *socket) {
@@ -116,18 +130,8 @@ int socket_receive_some(int socket, void *data, size_t bytes, size_t *received) 
   return 0;
 }
 
-int socket_receive(int socket, void *data, size_t bytes, int64_t deadline) {
-  size_t received = 0;
-  for (;;) {
-    int error = socket_receive_some(socket, data, bytes, &received);
-    if (error != EAGAIN) return error;
-    error = socket_await_input(socket, deadline);
-    if (error != 0) return error;
-  }
-}
-
 void socket_close(int socket) {
   if (socket < 0) return;
   shutdown(socket, SHUT_RDWR);
-  close(socket);
+  descriptor_close(socket);
 }

@@ -1,4 +1,5 @@
 // Non-blocking streams with deadlines. Functions return 0 or an errno value, and log nothing.
+// Forked children keep none of them, and Unix sockets connect only processes of one user.
 #ifndef PARTCCL_COMM_BOOTSTRAP_SOCKET_H
 #define PARTCCL_COMM_BOOTSTRAP_SOCKET_H
 
@@ -25,11 +26,10 @@ int socket_connect(const union address *address, int64_t deadline, int *socket);
 
 int socket_send(int socket, const void *data, size_t bytes, int64_t deadline);
 int socket_await_input(int socket, int64_t deadline);
-// ECONNRESET if the other end has closed.
-int socket_receive(int socket, void *data, size_t bytes, int64_t deadline);
-// Takes what has come, and adds it to `received`. EAGAIN until that reaches `bytes`.
+// Takes what has come, and adds it to `received`. EAGAIN until that reaches `bytes`, and ECONNRESET
+// if the other end has closed.
 int socket_receive_some(int socket, void *data, size_t bytes, size_t *received);
-// Ends the connection even if a forked child holds a copy of the descriptor. Accepts -1.
+// Ends the connection even if a child that has only just begun still has a copy. Accepts -1.
 void socket_close(int socket);
 
 #endif

@@ -56,10 +56,22 @@ bool Eventually(const std::function<bool()> &condition) {
   return true;
 }
 
-address RootOf(const ncclUniqueId &id) {
+unique_id ContentsOf(const ncclUniqueId &id) {
   unique_id contents = {};
   EXPECT_EQ(unique_id_open(&id, &contents), ncclSuccess);
-  return contents.root_address;
+  return contents;
+}
+
+address RootOf(const ncclUniqueId &id) {
+  return ContentsOf(id).root_address;
+}
+
+std::string Receive(int socket, size_t bytes) {
+  std::string data(bytes, 0);
+  size_t received = 0;
+  EXPECT_TRUE(Eventually(
+      [&] { return socket_receive_some(socket, data.data(), bytes, &received) != EAGAIN; }));
+  return data.substr(0, received);
 }
 
 void BootstrapJob::SetUp() {
@@ -84,11 +96,17 @@ ncclUniqueId BootstrapJob::NewId() const {
   return id;
 }
 
+ncclResult_t BootstrapJob::Join(const ncclUniqueId &id, const Member &member,
+                                bootstrap **joined) const {
+  const berth place = {id, member.rank, member.rank_count};
+  return bootstrap_join(&config_, &place, nullptr, joined);
+}
+
 Outcome BootstrapJob::Play(const ncclUniqueId &id, const Member &member) const {
   bootstrap *joined = nullptr;
-  ncclResult_t result = bootstrap_join(&config_, &id, member.rank, member.rank_count, &joined);
+  ncclResult_t result = Join(id, member, &joined);
   if (result == ncclSuccess) result = Gather(joined, member);
-  bootstrap_leave(joined);
+  bootstrap_leave(joined, result);
   return {result, result == ncclSuccess ? "" : error_text_of_thread()};
 }
 

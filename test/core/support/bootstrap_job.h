@@ -23,7 +23,10 @@ struct Outcome {
 std::vector<Member> AllOf(int rank_count);
 // Looks again and again, for some seconds.
 bool Eventually(const std::function<bool()> &condition);
+unique_id ContentsOf(const ncclUniqueId &id);
 address RootOf(const ncclUniqueId &id);
+// Until the other end closes, or that many bytes have come.
+std::string Receive(int socket, size_t bytes = 65536);
 
 // Every test must leave descriptors and helper threads as it found them.
 class BootstrapJob : public Sandbox {
@@ -32,6 +35,7 @@ class BootstrapJob : public Sandbox {
   void TearDown() override;
 
   ncclUniqueId NewId() const;
+  ncclResult_t Join(const ncclUniqueId &id, const Member &member, bootstrap **joined) const;
   // Joins, gathers, checks the records and leaves.
   Outcome Play(const ncclUniqueId &id, const Member &member) const;
   // Does so with a thread for each member.

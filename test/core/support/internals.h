@@ -13,6 +13,7 @@ extern "C" {
 #include "core/config.h"
 #include "core/error.h"
 #include "core/flavor.h"
+#include "core/keyed_hash.h"
 #include "core/log.h"
 #include "core/log_output.h"
 #include "core/setting.h"
