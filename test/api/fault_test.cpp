@@ -1,17 +1,16 @@
-// Ranks that disagree, abort, leave or die.
-#include <thread>
+// Ranks that disagree, leave, die or are stopped.
+#include <numeric>
+#include <optional>
 
+#include "support/graphs.h"
 #include "support/job_test.h"
+#include "support/launcher.h"
+#include "support/options.h"
 
 namespace {
 
 constexpr size_t kSmall = 100;
 constexpr size_t kLarge = 1100009;
-
-void CheckOnlyGuards(Batch &batch) {
-  for (size_t call = 0; call < batch.size(); call++) batch.Disregard(call);
-  batch.Check();
-}
 
 const char *FunctionOf(const Call &call, const char *half_of_message) {
   return call.operation == Operation::kMessage ? half_of_message : NameOf(call.operation);
@@ -23,6 +22,7 @@ void ExpectMismatch(Driver &driver, const Path &path, const Call &usual, const C
   driver.AllowWarnings();
   Comm comm(driver, path);
   Batch batch(driver, {usual, odd}, path);
+  std::optional<Deadline> deadline(std::in_place, SOURCE("the error"), kErrorLimit);
   const ncclResult_t result = driver.Together([&](const Rank &rank) {
     return batch.IssueFor(rank, comm, rank.number == driver.last_rank() ? 1 : 0);
   });
@@ -30,9 +30,10 @@ void ExpectMismatch(Driver &driver, const Path &path, const Call &usual, const C
   ncclResult_t error = comm.AwaitError(result);
   driver.Barrier();
   if (error == ncclSuccess) error = comm.AsyncError();
+  deadline.reset();
   EXPECT_ERROR(error, ncclInvalidUsage, FunctionOf(usual, "Send"), std::to_string(usual.count),
                FunctionOf(odd, "Recv"), std::to_string(odd.count));
-  CheckOnlyGuards(batch);
+  batch.CheckOnlyGuards();
   comm.End(ncclCommAbort);
 }
 
@@ -93,72 +94,22 @@ JOB_TEST(Mismatch, AmongFusedCalls, Grouped(2), Processes(2)) {
     }
   });
   EXPECT_ERROR(comm.AwaitError(ncclGroupEnd()), ncclInvalidUsage, "AllGather", "100", "77");
-  CheckOnlyGuards(batch);
+  batch.CheckOnlyGuards();
   comm.End(ncclCommAbort);
 }
 
-// A rank may have sent its share of one call before it went, but never that of the next.
-void ExpectLossOfLastRank(Driver &driver, const Comm &comm, Batch &batch, size_t first_call) {
-  ncclResult_t result = ncclSuccess;
-  for (size_t call = first_call; call < batch.size() && result == ncclSuccess; call++) {
-    result = batch.TryIssue(comm, call);
-  }
-  EXPECT_ERROR(comm.AwaitError(result), ncclRemoteError,
-               "rank " + std::to_string(driver.last_rank()));
-}
-
-void AbortFromAnotherThread(Driver &driver, Comm &comm, Batch &batch) {
-  // A stuck call gives no sign of having begun, and must not begin after the abort.
-  const int head_start = driver.on_gpu() ? 10000 : 250000;
-  ncclResult_t result = driver.on_gpu() ? batch.TryIssue(comm, 0) : ncclInProgress;
-  std::thread aborter([handle = comm.first(), head_start] {
-    SleepMicroseconds(head_start);
-    MUST(ncclCommAbort(handle));
-  });
-  if (!driver.on_gpu()) result = batch.TryIssue(comm, 0);
-  EXPECT_EQ(result == ncclSuccess, driver.on_gpu());
-  EXPECT_TRUE(driver.Drain());
-  aborter.join();
-  comm.End([](ncclComm_t) { return ncclSuccess; });
-}
-
-JOB_TEST(Abort, EndsAStuckCallAndPeersGetAnError, Threads(3), Processes(2)) {
-  driver.AllowWarnings();
-  for (const Path &path : {kOneShotLL, kDirect, kStaged}) {
-    SCOPED_TRACE(path.name);
-    Comm comm(driver, path);
-    Batch batch(driver, Sums({4099, 4099}), path);
-    const bool aborts = driver.drives(driver.last_rank());
-    if (aborts) AbortFromAnotherThread(driver, comm, batch);
-    driver.Barrier();
-    if (!aborts) ExpectLossOfLastRank(driver, comm, batch, 0);
-    CheckOnlyGuards(batch);
-  }
-}
-
-JOB_TEST(Abort, EndsTheRanksOwnSendOrRecv, Threads(2), Processes(2)) {
-  driver.AllowWarnings();
-  for (const Call &message :
-       {MessageOf(0, 1, kSmall), MessageOf(1, 0, (driver.on_gpu() ? 40 : 4) * kLarge)}) {
-    Comm comm(driver);
-    Batch batch(driver, {message});
-    if (driver.drives(1)) AbortFromAnotherThread(driver, comm, batch);
-    CheckOnlyGuards(batch);
-  }
-}
-
 // The last rank takes part in one call and then goes, while the others wait for it in the next.
-void LoseLastRank(Driver &driver, const Call &call, const std::function<void(Comm &)> &go) {
+void LoseLastRank(Driver &driver, const Comm &comm, const Call &call,
+                  const std::function<void()> &go) {
   SCOPED_TRACE(call.Describe());
   driver.AllowWarnings();
-  Comm comm(driver);
   Batch batch(driver, {call, call});
   batch.Issue(comm, 0);
   EXPECT_TRUE(driver.Drain());
   driver.Barrier();
   if (driver.drives(driver.last_rank())) {
     SleepMicroseconds(20000);
-    go(comm);
+    go();
   } else if (call.operation != Operation::kMessage || driver.drives(call.receiver)) {
     ExpectLossOfLastRank(driver, comm, batch, 1);
   }
@@ -171,8 +122,10 @@ JOB_TEST(Departure, EndsTheCallsThatNeedTheRank, Threads(3), Processes(3)) {
   for (const size_t count : {kSmall, driver.Effort(kLarge, kLarge, kLarge / 4)}) {
     for (const Call &call :
          {Call{count}, CallOf(Operation::kBroadcast, count, last), MessageOf(last, 0, count)}) {
-      LoseLastRank(driver, call, [](Comm &comm) { comm.End(ncclCommDestroy); });
-      LoseLastRank(driver, call, [](Comm &comm) { comm.End(ncclCommAbort); });
+      for (const auto end : {ncclCommDestroy, ncclCommAbort}) {
+        Comm comm(driver);
+        LoseLastRank(driver, comm, call, [&] { comm.End(end); });
+      }
     }
   }
 }
@@ -201,16 +154,112 @@ JOB_TEST(Departure, OfASourceLeavesItsDataToASlowReader, Threads(2), Processes(2
   }
 }
 
-JOB_TEST(DeadPeer, EndsAWaitingRecv, Processes(2)) {
-  LoseLastRank(driver, MessageOf(1, 0, kLarge), [&](Comm &) { driver.Die(); });
+// The others are still reading its data when it exits, and go on once its death has been noticed.
+JOB_TEST(Departure, ByAnExitAfterTheLastCallHarmsNoOne, Processes(3)) {
+  const Comm comm(driver, kDefaultPath, Hold(0, 3000));
+  Batch batch(driver, {{kSmall},
+                       {70001},
+                       CallOf(Operation::kBroadcast, 70001, 2),
+                       MessageOf(2, 0, 5),
+                       MessageOf(0, 1, kSmall),
+                       MessageOf(1, 0, kLarge)});
+  for (size_t call = 0; call < 3; call++) batch.Issue(comm, call);
+  if (driver.drives(2)) {
+    batch.Issue(comm, 3);
+    EXPECT_TRUE(driver.Drain());
+    driver.Die(Death::kExit);
+  }
+  while (driver.SecondsSinceDeath() < 0.5) SleepMicroseconds(10000);
+  for (size_t call = 3; call < batch.size(); call++) {
+    if (driver.drives(1)) SleepMicroseconds(20000);
+    batch.Issue(comm, call);
+  }
+  batch.Check();
+  EXPECT_EQ(comm.AsyncError(), ncclSuccess);
 }
 
-JOB_TEST(DeadPeer, IsNamedInASmallCall, Processes(3)) {
-  LoseLastRank(driver, {kSmall}, [&](Comm &) { driver.Die(); });
+void ExpectShrinkToWork(Driver &driver, const Comm &broken, int flags) {
+  int dead = driver.last_rank();
+  ncclComm_t handle = nullptr;
+  MUST(ncclCommShrink(broken.first(), &dead, 1, &handle, nullptr, flags));
+  std::vector<int> survivors(dead);
+  std::iota(survivors.begin(), survivors.end(), 0);
+  Calls calls = Sums({kSmall, kLarge / 4});
+  for (Call &call : calls) call.members = &survivors;
+  RunCalls(driver, Comm(driver, {handle}), calls);
 }
 
-JOB_TEST(DeadPeer, IsNamedInALargeCall, Processes(2)) {
-  LoseLastRank(driver, {kLarge}, [&](Comm &) { driver.Die(); });
+void DieInACall(Driver &driver, Death how, const Call &call) {
+  const Comm comm(driver);
+  LoseLastRank(driver, comm, call, [&] { driver.Die(how); });
+  ExpectShrinkToWork(driver, comm, NCCL_SHRINK_DEFAULT);
+}
+
+JOB_TEST(DeadPeer, ThatWasKilledIsNamedInASmallCall, Processes(3)) {
+  DieInACall(driver, Death::kKill, {kSmall});
+}
+
+JOB_TEST(DeadPeer, ThatCrashedIsNamedInALargeCall, Processes(3)) {
+  DieInACall(driver, Death::kCrash, {kLarge});
+}
+
+JOB_TEST(DeadPeer, ThatExitedEndsAWaitingRecv, Processes(2)) {
+  DieInACall(driver, Death::kExit, MessageOf(1, 0, kLarge));
+}
+
+// Several replays are queued, and all must end.
+void DieInAReplay(Driver &driver, Death how, const Calls &calls) {
+  driver.AllowWarnings();
+  const Comm comm(driver);
+  Batch batch(driver, calls);
+  Graphs graphs(driver, [&] { batch.IssueAll(comm); });
+  graphs.Launch(0, -1);
+  batch.Check();
+  if (driver.drives(driver.last_rank())) {
+    SleepMicroseconds(20000);
+    driver.Die(how);
+  }
+  for (int replay = 0; replay < 3; replay++) graphs.Launch(0, -1);
+  ExpectLossOfLastRank(driver, comm, batch, batch.size());
+  batch.CheckOnlyGuards();
+  ExpectShrinkToWork(driver, comm, NCCL_SHRINK_ABORT);
+}
+
+JOB_TEST(DeadPeer, ThatWasKilledEndsReplays, Only(Needs::kGpu, Processes(3))) {
+  DieInAReplay(driver, Death::kKill, {{kLarge}, {kSmall}});
+}
+
+JOB_TEST(DeadPeer, ThatCrashedEndsReplays, Only(Needs::kGpu, Processes(2))) {
+  DieInAReplay(driver, Death::kCrash, {MessageOf(1, 0, kLarge), MessageOf(0, 1, kLarge)});
+}
+
+JOB_TEST(DeadPeer, ThatExitedEndsReplays, Only(Needs::kGpu, Processes(2))) {
+  DieInAReplay(driver, Death::kExit, {{kSmall}, CallOf(Operation::kAllGather, kLarge)});
+}
+
+int StopSeconds() {
+  return std::max(Options::Get().stop_seconds, 1);
+}
+
+// The first large call needs the stopped process's helper thread too.
+void OutlastAStop(Driver &driver) {
+  const Comm comm(driver);
+  Batch batch(driver, {{kSmall}, MessageOf(2, 1, kLarge), {kLarge}, {kSmall}});
+  batch.Issue(comm, 0);
+  if (driver.drives(2)) SleepMicroseconds(50000);
+  if (driver.drives(0)) {
+    driver.Stop(2, [&] {
+      SleepMicroseconds(StopSeconds() * 1000000);
+      EXPECT_EQ(comm.AsyncError(), ncclSuccess);
+    });
+  }
+  for (size_t call = 1; call < batch.size(); call++) batch.Issue(comm, call);
+  batch.Check();
+  EXPECT_EQ(comm.AsyncError(), ncclSuccess);
+}
+
+TEST(SlowPeer, ThatIsStoppedAndContinuesCausesNoError) {
+  EXPECT_EQ(RunJob({Processes(3), OutlastAStop}, 30 + (2 * StopSeconds())), "");
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ JOB_TEST(Ordering, LargeCallsThroughOneBuffer, Threads(2), Threads(4, Streams::k
   RunThroughOneBuffer(driver, Comm(driver, kTwoShot, Hold(0, 50)), sum, 2);
   for (const Path &path : {kDirect, kStaged}) {
     const Comm comm(driver, path, Hold(0, 50));
-    RunThroughOneBuffer(driver, comm, sum, driver.Effort(32, 8, 3));
+    RunThroughOneBuffer(driver, comm, sum, driver.Effort(64, 8, 3));
     // The slow rank is the root and then is not.
     for (const Operation operation : EveryOperation()) {
       for (const int root : {0, 1}) {

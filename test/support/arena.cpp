@@ -81,6 +81,7 @@ unsigned char *Arena::At(size_t offset) const {
 }
 
 void Arena::Allocate() {
+  released_ = false;
   if (is_cpu_segments()) {
     allocation_.data = AllocateNeighbours(bytes());
     return;
@@ -93,6 +94,7 @@ void Arena::Allocate() {
 }
 
 void Arena::Release() {
+  if (std::exchange(released_, true)) return;
   if (image_before_.data != nullptr) MUST(Client().release(&image_before_, nullptr));
   if (is_cpu_segments()) {
     for (size_t done = 0; done < bytes(); done += CLIENT_SEGMENT_BYTES) MUST(ncclMemFree(At(done)));

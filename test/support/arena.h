@@ -83,6 +83,7 @@ class Arena {
   Memory memory() const { return memory_; }
 
   void Allocate();
+  // Does nothing the second time.
   void Release();
   void Upload();
   // Does what Upload does. From its first use on, it and Inspect are fast, as they keep images.
@@ -105,6 +106,7 @@ class Arena {
   client_buffer allocation_{};
   client_buffer image_before_{};
   Bytes image_after_;
+  bool released_ = false;
 };
 
 #endif

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "support/checks.h"
+#include "support/options.h"
 
 namespace {
 
@@ -103,7 +104,7 @@ Batch::Batch(Driver &driver, Calls calls, const Path &path)
 Batch::~Batch() {
   driver_.Barrier();
   driver_.Note("freeing buffers");
-  driver_.ForEachRank([&](const Rank &rank) { parts_[rank.local].arena.Release(); });
+  Free();
   driver_.Barrier();
 }
 
@@ -212,6 +213,14 @@ void Batch::Copy(size_t from, size_t to, size_t lane) {
   });
 }
 
+void Batch::Free() {
+  driver_.ForEachRank([&](const Rank &rank) { parts_[rank.local].arena.Release(); });
+}
+
+void Batch::Refill() {
+  driver_.ForEachRank([&](const Rank &rank) { parts_[rank.local].arena.Upload(); });
+}
+
 void Batch::Restore() {
   driver_.ForEachRank([&](const Rank &rank) { parts_[rank.local].arena.Restore(); });
 }
@@ -246,6 +255,11 @@ bool Batch::Check() {
   });
   driver_.Barrier();
   return right;
+}
+
+void Batch::CheckOnlyGuards() {
+  for (size_t call = 0; call < size(); call++) Disregard(call);
+  Check();
 }
 
 std::string Batch::Describe(size_t call) const {
@@ -283,4 +297,15 @@ void RunCalls(Driver &driver, const Comm &comm, const Calls &calls) {
 
 void RunOnEveryPath(Driver &driver, const Calls &calls, const Settings &settings) {
   for (const Path &path : EveryPath()) RunCalls(driver, Comm(driver, path, settings), calls);
+}
+
+void ExpectLossOfLastRank(Driver &driver, const Comm &comm, Batch &batch, size_t first_call) {
+  const Deadline deadline(SOURCE("the error, and draining"), kErrorLimit);
+  ncclResult_t result = ncclSuccess;
+  for (size_t call = first_call; call < batch.size() && result == ncclSuccess; call++) {
+    result = batch.TryIssue(comm, call);
+  }
+  EXPECT_ERROR(comm.AwaitError(result), ncclRemoteError,
+               "rank " + std::to_string(driver.last_rank()));
+  EXPECT_ERROR(comm.AsyncError(), ncclRemoteError);
 }

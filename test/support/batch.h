@@ -54,8 +54,12 @@ class Batch {
   // data of many calls passes through one set of buffers.
   void Copy(size_t from, size_t to, size_t lane = 0);
 
-  // After Check. Puts back the inputs and the poison, so that the calls can be made again.
+  // Puts back this driver's inputs and poison.
+  void Refill();
+  // Likewise after Check, and faster for a batch that runs many times.
   void Restore();
+  // Frees this driver's buffers ahead of the others'. No Check can follow.
+  void Free();
 
   // Of this call's buffers, Check will look only at the guards.
   void Disregard(size_t call);
@@ -64,6 +68,8 @@ class Batch {
   // Waits for the streams, and compares every byte: outputs, inputs and guards. False if this
   // driver found one wrong, which has then failed the test.
   bool Check();
+  // After calls that have failed.
+  void CheckOnlyGuards();
 
  private:
   // A call's buffers on one rank, by their indices in the arena.
@@ -95,5 +101,8 @@ class Batch {
 // Issues the calls and checks them, and that the communicator is healthy.
 void RunCalls(Driver &driver, const Comm &comm, const Calls &calls);
 void RunOnEveryPath(Driver &driver, const Calls &calls, const Settings &settings = {});
+// Issues the calls from `first_call` on, which must soon fail, naming the rank. It may have sent
+// its share of one call before it went, but never that of the next.
+void ExpectLossOfLastRank(Driver &driver, const Comm &comm, Batch &batch, size_t first_call);
 
 #endif

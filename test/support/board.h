@@ -3,6 +3,7 @@
 #define PARTCCL_TEST_BOARD_H
 
 #include <pthread.h>
+#include <sys/types.h>
 
 #include <array>
 #include <atomic>
@@ -34,6 +35,7 @@ void *ShareWithWorkers(size_t bytes) noexcept;
 struct DriverStatus {
   std::array<char, 300> activity;
   bool at_barrier;
+  pid_t process;
 };
 
 struct Board {

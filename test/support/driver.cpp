@@ -39,6 +39,7 @@ const client &Client() {
 
 Driver::Driver(const Placement &placement, int index, std::vector<Rank> ranks, Window window)
     : placement_(placement), index_(index), ranks_(std::move(ranks)), window_(window) {
+  board_.statuses.at(index).process = getpid();
   MUST(Client().device_select(0));
   Select(ranks_.front());
 }
@@ -153,6 +154,14 @@ double Driver::SecondsSinceDeath() const {
   return death == 0 ? -1 : Now() - death;
 }
 
+void Driver::Stop(int rank, const std::function<void()> &meanwhile) {
+  const pid_t process = board_.statuses.at(rank / placement_.ranks_per_thread).process;
+  MUST_SYSTEM(kill(process, SIGSTOP) == 0);
+  SleepMicroseconds(10000);  // for its threads to take the signal
+  meanwhile();
+  MUST_SYSTEM(kill(process, SIGCONT) == 0);
+}
+
 std::string Driver::TakeOutput() {
   (void)std::fflush(nullptr);
   std::string output = ReadOutput(STDOUT_FILENO).substr(output_taken_);
@@ -166,6 +175,14 @@ Group::Group() {
 
 Group::~Group() {
   MUST(ncclGroupEnd());
+}
+
+Deadline::Deadline(const Source &source, double seconds)
+    : source_(source), seconds_(seconds), start_(Now()) {}
+
+Deadline::~Deadline() {
+  const double taken = Now() - start_;
+  if (taken > seconds_) Fail(source_, "took " + std::to_string(taken) + " s");
 }
 
 void SleepMicroseconds(int microseconds) {

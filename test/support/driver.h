@@ -11,6 +11,7 @@
 #include "client.h"
 #include "nccl.h"
 #include "support/board.h"
+#include "support/checks.h"
 #include "support/placement.h"
 
 // Each rank has two streams. Calls use the first unless a test says otherwise.
@@ -80,6 +81,9 @@ class Driver {
   void BeKilledIn(int microseconds);
   // Negative while that is still to come.
   double SecondsSinceDeath() const;
+  // Stops the process of another driver's rank for as long as `meanwhile` takes, which must not
+  // wait at the barrier.
+  void Stop(int rank, const std::function<void()> &meanwhile);
   // What this process has printed since the last call.
   std::string TakeOutput();
 
@@ -105,6 +109,20 @@ class Group {
   ~Group();
   Group(const Group &) = delete;
   Group &operator=(const Group &) = delete;
+};
+
+// Fails the test if it lives for longer than this.
+class Deadline {
+ public:
+  Deadline(const Source &source, double seconds);
+  ~Deadline();
+  Deadline(const Deadline &) = delete;
+  Deadline &operator=(const Deadline &) = delete;
+
+ private:
+  Source source_;
+  double seconds_;
+  double start_;
 };
 
 void SleepMicroseconds(int microseconds);

@@ -185,8 +185,11 @@ bool MpsIsUp() {
 }
 
 void DescribeMachine(Driver & /*driver*/) {
+  int devices = 0;
+  MUST(Client().device_count(&devices));
   Board::Get().machine = {Client().kind != CLIENT_CPU, Client().partitions_create != nullptr,
-                          Client().kind == CLIENT_CUDA && MpsIsUp(), Client().kind == CLIENT_CUDA};
+                          Client().kind == CLIENT_CUDA && MpsIsUp(), Client().kind == CLIENT_CUDA,
+                          devices};
 }
 
 Machine Probe() {

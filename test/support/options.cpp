@@ -16,6 +16,7 @@ const Options &Options::Get() {
                                    Number("API_TEST_PROGRAMS"),
                                    Number("API_TEST_SOAK_CALLS"),
                                    Number("API_TEST_KILLS"),
+                                   static_cast<int>(Number("API_TEST_STOP_SECONDS")),
                                    static_cast<int>(Number("API_TEST_STALL_SECONDS")),
                                    kSanitized || Number("API_TEST_BRIEF") != 0,
                                    Number("API_TEST_VERBOSE") != 0};

@@ -16,9 +16,10 @@ constexpr double kAbortLimit = kSanitized ? 3 : 1;
 
 struct Options {
   uint64_t seed;
-  uint64_t programs;  // 0 for the usual number, as in the next two
+  uint64_t programs;  // 0 for the usual number, as in the next three
   uint64_t soak_calls;
   uint64_t kills;
+  int stop_seconds;
   int stall_seconds;  // 0 for the back end's default
   bool brief;
   bool verbose;

@@ -27,6 +27,9 @@ const char *Placement::ReasonToSkip(const Machine &machine) const {
   if ((needs == Needs::kGpu || streams != Streams::kPlain) && !machine.gpu) return "needs a GPU";
   if (needs == Needs::kCpu && machine.gpu) return "is for the CPU back end";
   if (needs == Needs::kCuda && !machine.cuda) return "needs an NVIDIA GPU";
+  if (needs == Needs::kAmdDevices && (!machine.gpu || machine.cuda || machine.devices < size())) {
+    return "needs an AMD device for each rank";
+  }
   if (needs == Needs::kMps && !machine.mps) return "needs MPS";
   if (needs == Needs::kRccl && !IsLinkedWithRccl()) return "is for rccl_api_test";
   if (needs == Needs::kFullRun && Options::Get().brief) return "is too large for a brief run";

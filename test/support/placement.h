@@ -15,7 +15,7 @@ enum class Streams : uint8_t {
   kGreenStreams    // streams of green contexts, with the primary context current
 };
 
-enum class Needs : uint8_t { kNothing, kGpu, kCpu, kFullRun, kCuda, kMps, kRccl };
+enum class Needs : uint8_t { kNothing, kGpu, kCpu, kFullRun, kCuda, kMps, kRccl, kAmdDevices };
 
 // What a job may depend on. Only a worker may ask the GPU's runtime.
 struct Machine {
@@ -23,6 +23,7 @@ struct Machine {
   bool green_contexts;
   bool mps;
   bool cuda;
+  int devices;
 };
 
 struct Placement {
@@ -32,6 +33,7 @@ struct Placement {
   Streams streams = Streams::kPlain;
   Needs needs = Needs::kNothing;
   // NAME=value words. A job that has some gets new processes, for what is read once a process.
+  // The first % stands for the process's number.
   const char *environment = nullptr;
 
   int drivers() const { return processes * threads; }

@@ -26,7 +26,10 @@ int ProgramOutput() {
   return kDescriptor;
 }
 
-void SetEnvironment(const char *words) {
+void SetEnvironment(std::string words, int process) {
+  if (const size_t mark = words.find('%'); mark != std::string::npos) {
+    words.replace(mark, 1, std::to_string(process));
+  }
   std::istringstream stream(words);
   for (std::string word; stream >> word;) {
     const size_t equals = word.find('=');
@@ -79,7 +82,7 @@ void Worker::Start(int process, const char *environment) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close(ends[0]);
     MUST_SYSTEM(dup2(output_, STDOUT_FILENO) >= 0 && dup2(output_, STDERR_FILENO) >= 0);
-    if (environment != nullptr) SetEnvironment(environment);
+    if (environment != nullptr) SetEnvironment(environment, process);
     Serve(process, ends[1]);
   }
   close(ends[1]);
