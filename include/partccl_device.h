@@ -3,7 +3,8 @@
  * `peer` is a rank of the communicator, and `signal` is below PARTCCL_SIGNALS. A function gives
  * false for a bad argument, having done nothing, or if it could not end as the communicator has
  * failed. Any thread may call one, but all threads of a block call those named Block together,
- * with the same arguments, and get the same result. */
+ * with the same arguments, and get the same result. A put or wait whose peer has aborted or died
+ * may be what fails it. */
 #ifndef PARTCCL_DEVICE_H_
 #define PARTCCL_DEVICE_H_
 
@@ -46,22 +47,32 @@ PARTCCL_DEVICE bool partcclSend(partcclPort_t *port, const partcclTransfer_t *tr
     PARTCCL_FENCE();
     return partcclQueueSend(port, &port->queues[queue], transfer, 1, false);
   }
-  if (transfer->bytes != 0) partcclStoresCopy(transfer, 0, 1);
-  if (transfer->counter) partcclStoresEnd(transfer);
+  if (transfer->bytes == 0) partcclStoresSignal(transfer->counter);
+  for (partcclTransfer_t rest = *transfer; rest.bytes != 0;) {
+    const partcclTransfer_t visit = partcclNextVisit(&rest, 1);
+    const bool isOpen = partcclVisitBegin(port, visit.peer);
+    if (isOpen) partcclStoresCopy(&visit, 0, 1);
+    partcclVisitEnd(port, visit.peer, isOpen ? visit.counter : NULL);
+    if (!isOpen) return partcclExcusePeer(port, visit.peer);
+  }
   return true;
 }
 
 PARTCCL_DEVICE bool partcclSendAsBlock(partcclPort_t *port, const partcclTransfer_t *transfer) {
   const unsigned thread = partcclBlockThread();
-  if (port->queueOfPeer[transfer->peer] != PARTCCL_NO_QUEUE) {
+  if (port->queueOfPeer[transfer->peer] != PARTCCL_NO_QUEUE || transfer->bytes == 0) {
     PARTCCL_FENCE();
     partcclBlockMeet();
     return partcclBlockShare(thread == 0 && partcclSend(port, transfer));
   }
-  partcclBlockMeet();
-  partcclStoresCopy(transfer, thread, partcclBlockThreads());
-  partcclBlockMeet();
-  if (thread == 0 && transfer->counter) partcclStoresEnd(transfer);
+  for (partcclTransfer_t rest = *transfer; rest.bytes != 0;) {
+    const partcclTransfer_t visit = partcclNextVisit(&rest, partcclBlockThreads());
+    const bool isOpen = partcclBlockShare(thread == 0 && partcclVisitBegin(port, visit.peer));
+    if (isOpen) partcclStoresCopy(&visit, thread, partcclBlockThreads());
+    partcclBlockMeet();
+    if (thread == 0) partcclVisitEnd(port, visit.peer, isOpen ? visit.counter : NULL);
+    if (!isOpen) return partcclBlockShare(thread == 0 && partcclExcusePeer(port, visit.peer));
+  }
   return true;
 }
 
@@ -136,13 +147,15 @@ PARTCCL_DEVICE bool partcclWaitSignal(partcclDevComm_t comm, int peer, int signa
   const partcclPort_t *port = comm.port;
   const uint64_t *counter = partcclCounter(comm, peer, comm.rank, signal);
   for (unsigned polls = 1; PARTCCL_LOAD(uint64_t, counter) < count; polls++) {
-    if (!partcclKeepWaiting(port, polls) ||
-        (polls % 256 == 0 &&
-         PARTCCL_LOAD(uint32_t, &port->departed[(int64_t)peer * port->departedStride]) != 0)) {
-      /* The signal may have come just before the peer left. */
-      PARTCCL_FENCE();
-      return partcclReadSignal(comm, peer, signal) >= count;
-    }
+    PARTCCL_PAUSE(polls);
+    if (polls % 64 != 0) continue;
+    const uint32_t failed = PARTCCL_LOAD(uint32_t, port->failed);
+    if ((failed | partcclDeparture(port, comm.rank) | partcclDeparture(port, peer)) == 0) continue;
+    /* The signal may have come just before the peer left. */
+    PARTCCL_FENCE();
+    if (partcclReadSignal(comm, peer, signal) >= count) return true;
+    partcclExcusePeer(port, peer);
+    return false;
   }
   PARTCCL_FENCE();
   return true;

@@ -15,8 +15,9 @@ struct signature {
   uint32_t kind;
 };
 
-// The kinds of calls that have one peer, whose count is in bytes. Collectives have others.
-enum { SIGNATURE_SEND = 0x40, SIGNATURE_RECV };
+// The kinds of calls that have one peer. Collectives have others. The count is in bytes, but a
+// wait's is in signals. A signal is a put of none.
+enum { SIGNATURE_SEND = 0x40, SIGNATURE_RECV, SIGNATURE_PUT, SIGNATURE_WAIT };
 
 enum fault_kind { FAULT_NONE, FAULT_PEER_GONE, FAULT_MISMATCH, FAULT_STALLED_QUEUE };
 // Kernels take a revoked rank for one that has left, but it can still split or shrink.
@@ -47,11 +48,11 @@ struct board {
 // A call that has started. It is all zeros if there has been none.
 struct call_record {
   uint64_t count;
-  uint32_t kind;    // with one peer: plus that, times PEER_IN_KIND
+  uint32_t kind;    // with one peer: plus that times PEER_IN_KIND, and likewise a signal's index
   uint32_t number;  // the lower half of the count of the rank's collectives before it
 };
 
-enum { PEER_IN_KIND = 0x100 };
+enum { PEER_IN_KIND = 0x100, SIGNAL_IN_KIND = 0x10000 };
 
 // Kernels keep it in their rank's heap, so it has replays too. It ends at the first failure.
 struct history {
@@ -74,12 +75,20 @@ struct wait_note {
 
 #define ROUND_AT_GATE UINT32_MAX
 
-// Behind the struct board lie a history for each rank, and then notes[rank][peer][WAIT_SORTS].
+// Behind the struct board lie a history for each rank, notes[rank][peer][WAIT_SORTS], the
+// uses[rank][PARTCCL_MAX_QUEUES] of copy queues, and the marks[rank][RECENT_CALLS] that streams
+// leave when they replay a call by copies.
 #define BOARD_HISTORY(on, rank) ((struct history *)((on) + 1) + (rank))
 #define BOARD_NOTES(on, ranks, rank, peer) \
   ((struct wait_note *)BOARD_HISTORY(on, ranks) + ((((rank) * (ranks)) + (peer)) * WAIT_SORTS))
-#define BOARD_BYTES_IN_USE(ranks)                              \
-  (sizeof(struct board) + (sizeof(struct history) * (ranks)) + \
-   (sizeof(struct wait_note) * WAIT_SORTS * (ranks) * (ranks)))
+#define BOARD_QUEUE_USES(on, ranks, rank) \
+  ((partcclQueueUse_t *)BOARD_NOTES(on, ranks, ranks, 0) + ((size_t)(rank) * PARTCCL_MAX_QUEUES))
+#define BOARD_REPLAY_MARKS(on, ranks, rank) \
+  ((uint64_t *)BOARD_QUEUE_USES(on, ranks, ranks) + ((size_t)(rank) * RECENT_CALLS))
+#define BOARD_BYTES_IN_USE(ranks)                                                            \
+  (sizeof(struct board) + (sizeof(struct history) * (ranks)) +                               \
+   (sizeof(struct wait_note) * WAIT_SORTS * (ranks) * (ranks)) +                             \
+   (((sizeof(partcclQueueUse_t) * PARTCCL_MAX_QUEUES) + (sizeof(uint64_t) * RECENT_CALLS)) * \
+    (ranks)))
 
 #endif

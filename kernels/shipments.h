@@ -3,6 +3,7 @@
 #define PARTCCL_KERNELS_SHIPMENTS_H
 
 // The platform comes first, as it may replace a primitive.
+#include "kernels/copy.h"
 #include "kernels/wait.h"
 
 #include "include/partccl/queue.h"
@@ -15,24 +16,65 @@ DEVICE void sign(receipt due) {
   if (thread_index() == 0 && due.word != nullptr) store_flag(due.word, due.number);
 }
 
+// A block's share of a put, all of whose blocks wait for nobody. Without a source, an earlier
+// launch has made the copy.
+DEVICE void store(partcclPort_t *port, partcclTransfer_t rest) {
+  const bool copies = rest.from != nullptr;
+  ROLLED
+  do {
+    const partcclTransfer_t visit =
+        partcclNextVisit(&rest, copies ? kThreads * block_count() : ~0U);
+    const bool is_open = !any_thread(thread_index() == 0 && !partcclVisitBegin(port, visit.peer));
+    if (is_open && copies && block_count() == 1) {
+      partcclStoresCopy(&visit, thread_index(), kThreads);
+    } else if (is_open && copies) {
+      copy_together(static_cast<char *>(visit.to), static_cast<const char *>(visit.from),
+                    visit.bytes,
+                    {static_cast<uint32_t>((block_index() * kWarps) + warp_index()),
+                     static_cast<uint32_t>(block_count() * kWarps)},
+                    {});
+    }
+    sync_block();
+    if (thread_index() == 0) partcclVisitEnd(port, visit.peer, is_open ? visit.counter : nullptr);
+    if (is_open) continue;
+    if (thread_index() == 0) partcclExcusePeer(port, visit.peer);
+    return;
+  } while (rest.bytes != 0);
+}
+
+// Only puts and signals count at a signal's counter.
+DEVICE void record_if_put(const partcclPort_t *port, const partcclTransfer_t &transfer) {
+  auto *state = static_cast<heap_state *>(port->state);
+  const uint64_t *first = port->signals[transfer.peer] + (port->rank * PARTCCL_SIGNALS);
+  const uint64_t signal =
+      (bit_cast<uint64_t>(transfer.counter) - bit_cast<uint64_t>(first)) / sizeof *first;
+  if (signal >= PARTCCL_SIGNALS || load_flag(&state->broken) != 0) return;
+  record_messages(state, SIGNATURE_PUT + (signal * SIGNAL_IN_KIND), transfer.peer, 1,
+                  [&](int) { return transfer.bytes; });
+}
+
 DEVICE void ship(const shipment &all, int row) {
   const consignment own = all.consignments[row];
+  const partcclTransfer_t *transfers = &all.transfers[own.first];
   if (own.queue != PARTCCL_NO_QUEUE) {
-    if (thread_index() != 0) return;
-    partcclQueueSend(all.port, &all.port->queues[own.queue], &all.transfers[own.first], own.count,
-                     all.drains);
-    return;
+    if (thread_index() == 0)
+      partcclQueueSend(all.port, &all.port->queues[own.queue], transfers, own.count, all.drains);
+  } else if (transfers->bytes != 0) {
+    store(all.port, *transfers);
+  } else if (thread_index() == 0) {
+    partcclStoresSignal(transfers->counter);
   }
-  ROLLED
-  for (int i = own.first; i < own.first + own.count; i++) {
-    const partcclTransfer_t transfer = all.transfers[i];
-    if (transfer.bytes != 0) partcclStoresCopy(&transfer, thread_index(), kThreads);
-    sync_block();
-    if (thread_index() == 0) partcclStoresEnd(&transfer);
-  }
+  // In another warp, while the first waits for its fence.
+  if (thread_index() == kThreads - 1) record_if_put(all.port, *transfers);
 }
 
 DEVICE void await_signals(const Rank &self, const signal_waits &all) {
+  ROLLED
+  for (int i = kThreads - 1 - thread_index(); i < all.count && !self.broken; i += kThreads) {
+    const signal_wait wait = all.waits[i];
+    record_messages(self.state(), SIGNATURE_WAIT + (wait.signal * SIGNAL_IN_KIND), wait.peer, 1,
+                    [&](int) { return uint64_t{wait.count}; });
+  }
   ROLLED
   for (int i = thread_index(); i < all.count; i += kThreads) {
     const signal_wait wait = all.waits[i];

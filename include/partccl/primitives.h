@@ -13,6 +13,7 @@
 #define PARTCCL_ADD(counter, amount) atomicAdd_system((unsigned long long *)(counter), (amount))
 #define PARTCCL_CLAIM(lock) (atomicExch((lock), 1U) == 0)
 #define PARTCCL_FENCE() __threadfence_system()
+#define PARTCCL_AWAIT_STORES() ((void)0)
 #define PARTCCL_PAUSE(polls) __nanosleep(20)
 #define PARTCCL_LANE_BY_LANE
 
@@ -24,11 +25,13 @@
   __atomic_store_n((type *)(address), (value), __ATOMIC_RELAXED)
 #define PARTCCL_ADD(counter, amount) __atomic_fetch_add((counter), (amount), __ATOMIC_RELAXED)
 #define PARTCCL_CLAIM(lock) (__atomic_exchange_n((lock), 1U, __ATOMIC_RELAXED) == 0)
+/* Before a barrier, so that one thread's fence after it covers the stores of all. */
+#define PARTCCL_AWAIT_STORES() __asm__ volatile("s_waitcnt vmcnt(0)" ::: "memory")
 /* The compiler waits for the write-back only if it knows of a load or store that is under way. */
-#define PARTCCL_FENCE()                                  \
-  do {                                                   \
-    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");        \
-    __asm__ volatile("s_waitcnt vmcnt(0)" ::: "memory"); \
+#define PARTCCL_FENCE()                           \
+  do {                                            \
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); \
+    PARTCCL_AWAIT_STORES();                       \
   } while (0)
 #define PARTCCL_PAUSE(polls) __builtin_amdgcn_s_sleep(1)
 /* The lanes of a wave move in step, so one that waits for a lock would hold up its holder. */
@@ -51,9 +54,20 @@
 #define PARTCCL_ADD(counter, amount) __atomic_fetch_add((counter), (amount), __ATOMIC_ACQ_REL)
 #define PARTCCL_CLAIM(lock) (__atomic_exchange_n((lock), 1U, __ATOMIC_ACQUIRE) == 0)
 #define PARTCCL_FENCE() ((void)0)
+#define PARTCCL_AWAIT_STORES() ((void)0)
 #define PARTCCL_PAUSE(polls) ((void)((polls) < 4000 ? sched_yield() : poll(0, 0, 1)))
 #define PARTCCL_LANE_BY_LANE
+/* Keeps later loads behind the store. */
+#define PARTCCL_ANNOUNCE(word, value) __atomic_store_n((word), (value), __ATOMIC_SEQ_CST)
 
+#endif
+
+#ifndef PARTCCL_ANNOUNCE
+#define PARTCCL_ANNOUNCE(word, value)     \
+  do {                                    \
+    PARTCCL_STORE(uint32_t, word, value); \
+    PARTCCL_FENCE();                      \
+  } while (0)
 #endif
 
 /* A model of the GPU replaces this, to tell a kernel's doorbell writes from the host's. */

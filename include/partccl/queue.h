@@ -3,8 +3,7 @@
 #ifndef PARTCCL_QUEUE_H_
 #define PARTCCL_QUEUE_H_
 
-#include "port.h"
-#include "primitives.h"
+#include "peers.h"
 
 /* A packet's first word, and how many words it has. */
 enum {
@@ -27,36 +26,37 @@ typedef struct {
   int peer;
 } partcclBatch_t;
 
-/* Call between polls. False once no wait of this rank has a point any more. */
-PARTCCL_DEVICE bool partcclKeepWaiting(const partcclPort_t *port, unsigned polls) {
+/* Call between polls. A failure alone ends no wait, as the engine may still be using buffers. */
+PARTCCL_DEVICE bool partcclQueueMayAdvance(const partcclQueue_t *queue, unsigned polls) {
   PARTCCL_PAUSE(polls);
-  return polls % 64 != 0 ||
-         (PARTCCL_LOAD(uint32_t, port->failed) == 0 &&
-          PARTCCL_LOAD(uint32_t, &port->departed[(int64_t)port->rank * port->departedStride]) == 0);
+  return polls % 64 != 0 || PARTCCL_LOAD(uint32_t, &queue->status->isStalled) == 0;
 }
 
-PARTCCL_DEVICE bool partcclQueueLock(const partcclPort_t *port, partcclQueue_t *queue) {
+/* A peer that takes its windows back leaves first, and looks at the queue's use afterwards. So
+ * either it waits for this holder, or the holder sees that it has left. */
+PARTCCL_DEVICE bool partcclQueueLock(partcclQueue_t *queue, int peer) {
   for (unsigned polls = 1; !PARTCCL_CLAIM(&queue->lock); polls++) {
-    if (!partcclKeepWaiting(port, polls)) return false;
+    if (!partcclQueueMayAdvance(queue, polls)) return false;
   }
-  PARTCCL_FENCE();
+  PARTCCL_ANNOUNCE(&queue->use->feeding, (uint32_t)(peer + 1));
   return true;
 }
 
 PARTCCL_DEVICE void partcclQueueUnlock(partcclQueue_t *queue) {
+  PARTCCL_STORE(uint32_t, &queue->use->feeding, 0);
   PARTCCL_FENCE();
   PARTCCL_STORE(uint32_t, &queue->lock, 0);
 }
 
 /* The read pointer alone would not do, as it can pass a copy that is still under way. */
-PARTCCL_DEVICE bool partcclQueueAwaitIdle(const partcclPort_t *port, const partcclQueue_t *queue) {
+PARTCCL_DEVICE bool partcclQueueAwaitIdle(const partcclQueue_t *queue) {
   const uint64_t written = PARTCCL_LOAD(uint64_t, &queue->written);
-  for (unsigned polls = 1; PARTCCL_LOAD(uint32_t, &queue->status->serving) != 0 ||
-                           PARTCCL_LOAD(uint64_t, queue->readPointer) != written;
-       polls++) {
-    if (!partcclKeepWaiting(port, polls)) return false;
+  for (unsigned polls = 1;; polls++) {
+    const uint32_t serving = PARTCCL_LOAD(uint32_t, &queue->use->serving);
+    const uint64_t read = PARTCCL_LOAD(uint64_t, queue->readPointer);
+    if ((serving | (read ^ written)) == 0) return true;
+    if (!partcclQueueMayAdvance(queue, polls)) return false;
   }
-  return true;
 }
 
 PARTCCL_DEVICE void partcclBatchWord(partcclBatch_t *batch, uint32_t word) {
@@ -80,7 +80,7 @@ PARTCCL_DEVICE void partcclBatchHeader(partcclBatch_t *batch, uint32_t header, u
 /* The engine notes whom it serves from here on, so that a stall can be blamed. -1 is nobody. */
 PARTCCL_DEVICE void partcclBatchServe(partcclBatch_t *batch, int peer) {
   partcclBatchHeader(batch, PARTCCL_SDMA_FENCE, PARTCCL_SDMA_FENCE_WORDS);
-  partcclBatchPair(batch, (uintptr_t)&batch->queue->status->serving);
+  partcclBatchPair(batch, (uintptr_t)&batch->queue->use->serving);
   partcclBatchWord(batch, (uint32_t)(peer + 1));
   batch->peer = peer;
 }
@@ -98,29 +98,27 @@ PARTCCL_DEVICE void partcclBatchSubmit(partcclBatch_t *batch) {
 }
 
 /* Makes room for a copy and an add. A batch starts on an idle queue, and so has the whole ring. */
-PARTCCL_DEVICE bool partcclBatchPrepare(const partcclPort_t *port, partcclBatch_t *batch,
-                                        int peer) {
+PARTCCL_DEVICE bool partcclBatchPrepare(partcclBatch_t *batch, int peer) {
   const uint32_t mostWords =
       (2 * PARTCCL_SDMA_FENCE_WORDS) + PARTCCL_SDMA_COPY_WORDS + (2 * PARTCCL_SDMA_ADD_WORDS);
   if ((uint32_t)(batch->end - batch->start) + (4 * mostWords) >= batch->ringBytes)
     partcclBatchSubmit(batch);
   if (batch->end == batch->start) {
-    if (!partcclQueueAwaitIdle(port, batch->queue)) return false;
-    PARTCCL_STORE(uint32_t, &batch->queue->status->serving, (uint32_t)(peer + 1));
+    if (!partcclQueueAwaitIdle(batch->queue)) return false;
+    PARTCCL_STORE(uint32_t, &batch->queue->use->serving, (uint32_t)(peer + 1));
     batch->peer = peer;
   }
   if (batch->peer != peer) partcclBatchServe(batch, peer);
   return true;
 }
 
-PARTCCL_DEVICE bool partcclBatchAdd(const partcclPort_t *port, partcclBatch_t *batch,
-                                    partcclTransfer_t transfer) {
+PARTCCL_DEVICE bool partcclBatchAdd(partcclBatch_t *batch, partcclTransfer_t transfer) {
   const uint64_t most = PARTCCL_SDMA_MOST_BYTES;
   uint64_t done = 0;
   if (transfer.bytes == 0 && !transfer.counter) return true;
   do {
     const uint64_t bytes = transfer.bytes - done < most ? transfer.bytes - done : most;
-    if (!partcclBatchPrepare(port, batch, transfer.peer)) return false;
+    if (!partcclBatchPrepare(batch, transfer.peer)) return false;
     if (bytes == 0) break;
     partcclBatchHeader(batch, PARTCCL_SDMA_COPY, PARTCCL_SDMA_COPY_WORDS);
     partcclBatchPair(batch, bytes - 1);
@@ -138,20 +136,25 @@ PARTCCL_DEVICE bool partcclBatchAdd(const partcclPort_t *port, partcclBatch_t *b
 }
 
 /* Any thread may call this. It returns once the engine has been told, or if `drains`, once the
- * engine is done with all that the queue was given. False if the communicator has failed. */
+ * engine is done with all that the queue was given. False if the communicator has failed.
+ * Data goes to a window only in a single transfer, which is dropped if its peer has left. */
 PARTCCL_DEVICE bool partcclQueueSend(const partcclPort_t *port, partcclQueue_t *queue,
                                      const partcclTransfer_t *transfers, int count, bool drains) {
+  const int visited = count == 1 && transfers->bytes != 0 ? transfers->peer : -1;
   bool sent = false;
   PARTCCL_LANE_BY_LANE {
-    if (partcclQueueLock(port, queue)) {
+    if (partcclQueueLock(queue, visited)) {
       const uint64_t written = PARTCCL_LOAD(uint64_t, &queue->written);
+      const uint32_t failed = PARTCCL_LOAD(uint32_t, port->failed);
+      const uint32_t departure = visited < 0 ? 0 : partcclDeparture(port, visited);
       partcclBatch_t batch = {queue, queue->ring, queue->ringBytes, written, written, -1};
-      sent = true;
-      for (int i = 0; sent && i < count; i++) sent = partcclBatchAdd(port, &batch, transfers[i]);
+      sent = (failed | departure) == 0;
+      for (int i = 0; sent && i < count; i++) sent = partcclBatchAdd(&batch, transfers[i]);
       partcclBatchSubmit(&batch);
       PARTCCL_STORE(uint64_t, &queue->status->sends,
                     PARTCCL_LOAD(uint64_t, &queue->status->sends) + 1);
-      if (sent && drains) sent = partcclQueueAwaitIdle(port, queue);
+      if (departure != 0) sent = partcclExcusePeer(port, visited);
+      if (drains && !partcclQueueAwaitIdle(queue)) sent = false;
       partcclQueueUnlock(queue);
     }
   }

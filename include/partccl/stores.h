@@ -2,8 +2,9 @@
 #ifndef PARTCCL_STORES_H_
 #define PARTCCL_STORES_H_
 
-#include "port.h"
-#include "primitives.h"
+#include <stddef.h>
+
+#include "peers.h"
 
 #if defined(__NVCC__) || defined(__HIP__)
 
@@ -25,8 +26,14 @@ struct alignas(16) partcclWidePiece {
 
 #endif
 
+/* False if the peer has taken its windows back. One addition counts the visit and reads the door,
+ * so the peer misses none. The visit must be ended even so. */
+PARTCCL_DEVICE bool partcclVisitBegin(partcclPort_t *port, int peer) {
+  return (uint32_t)PARTCCL_ADD(&port->doors[peer], (uint64_t)1 << 32) == 0;
+}
+
 /* This thread's share of the copy, if `threads` of them call this. They must all have returned, as
- * a barrier shows, before one of them calls partcclStoresEnd. */
+ * a barrier shows, before one of them ends the visit. */
 PARTCCL_DEVICE void partcclStoresCopy(const partcclTransfer_t *transfer, unsigned thread,
                                       unsigned threads) {
 #if defined(__NVCC__) || defined(__HIP__)
@@ -40,12 +47,33 @@ PARTCCL_DEVICE void partcclStoresCopy(const partcclTransfer_t *transfer, unsigne
     __builtin_memcpy((char *)transfer->to + start, (const char *)transfer->from + start,
                      end - start);
 #endif
-  PARTCCL_FENCE();
+  PARTCCL_AWAIT_STORES();
 }
 
-PARTCCL_DEVICE void partcclStoresEnd(const partcclTransfer_t *transfer) {
+/* `counter` may be NULL. */
+PARTCCL_DEVICE void partcclStoresSignal(uint64_t *counter) {
   PARTCCL_FENCE();
-  if (transfer->counter) PARTCCL_ADD(transfer->counter, 1);
+  if (counter) PARTCCL_ADD(counter, 1);
+}
+
+PARTCCL_DEVICE void partcclVisitEnd(partcclPort_t *port, int peer, uint64_t *counter) {
+  partcclStoresSignal(counter);
+  PARTCCL_ADD(&port->doors[peer], ~(uint64_t)0 << 32);
+}
+
+/* Takes from `rest` what `threads` copy in one visit, which is kept short. The last has the count.
+ */
+PARTCCL_DEVICE partcclTransfer_t partcclNextVisit(partcclTransfer_t *rest, unsigned threads) {
+  const uint64_t most = (uint64_t)threads << 18;
+  partcclTransfer_t visit = *rest;
+  if (visit.bytes > most) {
+    visit.bytes = most;
+    visit.counter = NULL;
+    rest->to = (char *)rest->to + most;
+    rest->from = (const char *)rest->from + most;
+  }
+  rest->bytes -= visit.bytes;
+  return visit;
 }
 
 #endif

@@ -5,8 +5,6 @@
 
 #include "core/error.h"
 
-// One block copies this much in about the time that a copy engine takes to start.
-enum { MOST_STORED_BYTES = 64 << 10 };
 enum { POLL_MICROSECONDS = 100 };
 
 ncclResult_t one_sided_check(struct seat *seat) {
@@ -39,14 +37,9 @@ ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const s
   // Once the user's kernels can signal through the proxy, all signals must, as its adds are not
   // atomic.
   const bool in_stream = seat->crew->shape.engines == ENGINES_IN_STREAM && !seat->has_opened_port;
-  const struct freight freight = {&transfer,
-                                  1,
-                                  .most_stored_bytes = MOST_STORED_BYTES,
-                                  .shuns_queues = in_stream,
-                                  .drains = true,
-                                  .receipt = issue_receipt(seat, queue)};
-  TRY(engines_ship(&seat->engines, queue, &freight));
-  receipts_confirm(&seat->receipts, &seat->crew->transport.board, seat->rank, freight.receipt);
+  const struct receipt receipt = issue_receipt(seat, queue);
+  TRY(engines_put(&seat->engines, queue, transfer, in_stream, receipt));
+  receipts_confirm(&seat->receipts, &seat->crew->transport.board, seat->rank, receipt);
   return ncclSuccess;
 }
 
@@ -79,6 +72,12 @@ partcclPort_t *one_sided_open_port(struct seat *seat) {
   seat->has_opened_port = true;
   engines_expect_unannounced(&seat->engines);
   return seat->engines.port;
+}
+
+ncclResult_t one_sided_shut_out(const struct seat *seat) {
+  const struct crew *crew = seat->crew;
+  if (crew->gin_refusal || !seat->engines.port) return ncclSuccess;
+  return engines_shut_out_puts(&seat->engines, crew->transport.heaps.of_rank, crew->scratch.port);
 }
 
 ncclResult_t one_sided_drain(struct seat *seat) {

@@ -23,6 +23,8 @@ ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
                              const struct signal_wait *waits, int count);
 // The rank's port, in device memory, for the user's kernels. From now on its helper keeps watch.
 partcclPort_t *one_sided_open_port(struct seat *seat);
+// No put reaches the rank's windows afterwards. It must have left, or the communicator failed.
+ncclResult_t one_sided_shut_out(const struct seat *seat);
 // Waits for the rank's direct calls. Once the rank has left, also for graphs and the user's
 // kernels.
 ncclResult_t one_sided_drain(struct seat *seat);

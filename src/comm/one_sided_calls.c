@@ -9,8 +9,10 @@ ncclResult_t one_sided_call_create(struct ncclComm *comm, int wait_count,
                                    struct one_sided_call **created) {
   struct one_sided_call *call = malloc(sizeof *call + (wait_count * sizeof *call->waits));
   if (!call) {
+    const ncclResult_t result = FAIL_NO_MEMORY();
+    crew_withdraw(comm->seat, result);
     comm_release(comm);
-    return FAIL_NO_MEMORY();
+    return result;
   }
   *call = (struct one_sided_call){.comm = comm};
   *created = call;
@@ -47,6 +49,8 @@ static ncclResult_t start(struct one_sided_call *call) {
 
 ncclResult_t one_sided_call_start(struct one_sided_call *call) {
   ncclResult_t result = start(call);
+  if (result == ncclSystemError || result == ncclUnhandledCudaError)
+    crew_withdraw(call->comm->seat, result);
   if (result == ncclSuccess) result = health_after_call(call->comm);
   one_sided_call_discard(call);
   return result;

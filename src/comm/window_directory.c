@@ -1,9 +1,15 @@
 #include "comm/window_directory.h"
 
 #include "core/error.h"
+#include "core/fork.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct window_listing *listings;
+
+IN_FORKED_CHILD(forget_windows) {
+  pthread_mutex_init(&mutex, NULL);
+  listings = NULL;
+}
 
 void window_directory_add(struct window_listing *listing, const struct window *window, int rank,
                           int rank_count) {

@@ -1,11 +1,17 @@
 #include "comm/windows.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "coll/one_sided.h"
 #include "comm/comm.h"
+#include "core/clock.h"
 #include "core/error.h"
+#include "core/thread.h"
 
-ncclResult_t held_window_create(const struct ncclComm *comm, uint64_t number,
+enum { POLL_MICROSECONDS = 100, TAKING_BACK_PATIENCE_MICROSECONDS = 500000 };
+
+ncclResult_t held_window_create(struct ncclComm *comm, uint64_t number,
                                 struct held_window **created) {
   struct held_window *held = calloc(1, sizeof *held);
   if (!held) return FAIL_NO_MEMORY();
@@ -13,6 +19,7 @@ ncclResult_t held_window_create(const struct ncclComm *comm, uint64_t number,
       window_hold(&comm->seat->crew->transport.windows, number, &held->window);
   if (result == ncclSuccess) {
     *created = held;
+    comm->windows.admits_puts = true;
   } else {
     free(held);
   }
@@ -106,7 +113,40 @@ bool windows_include(struct ncclComm *comm, const void *handle) {
   return found;
 }
 
+// An error has been logged, and is of a device that runs no more puts.
+void windows_take_back(struct ncclComm *comm) {
+  if (!comm->windows.admits_puts) return;
+  one_sided_shut_out(comm->seat);
+  comm->windows.admits_puts = false;
+}
+
+static void *take_back_and_release(void *comm) {
+  windows_take_back(comm);
+  comm_release(comm);
+  return NULL;
+}
+
+// The device may be slow to do it, behind another communicator's kernel, and a watchdog that
+// deregisters must get to its aborts.
+static ncclResult_t take_back_after_failure(struct ncclComm *comm) {
+  const struct shared_board *board = &comm->seat->crew->transport.board;
+  const bool is_over = board_has_failed(board) || board_presence(board, comm->rank) != RANK_PRESENT;
+  if (!is_over || !comm->windows.admits_puts) return ncclSuccess;
+  pthread_t thread;
+  comm->users++;
+  const ncclResult_t result = thread_start(&thread, "doors", take_back_and_release, comm);
+  if (result != ncclSuccess) {
+    comm_release(comm);
+    return result;
+  }
+  pthread_detach(thread);
+  const int64_t deadline = clock_microseconds() + TAKING_BACK_PATIENCE_MICROSECONDS;
+  while (comm->windows.admits_puts && clock_microseconds() < deadline) usleep(POLL_MICROSECONDS);
+  return ncclSuccess;
+}
+
 ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle) {
+  TRY(take_back_after_failure(comm));
   pthread_mutex_lock(&comm->windows.mutex);
   struct held_window *held = find(comm, handle);
   if (held) {
@@ -121,6 +161,7 @@ ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle) {
 }
 
 void windows_free(struct ncclComm *comm) {
+  windows_take_back(comm);
   while (comm->windows.list) {
     struct held_window *held = comm->windows.list;
     comm->windows.list = held->next;

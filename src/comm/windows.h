@@ -22,10 +22,11 @@ struct held_windows {
   pthread_mutex_t mutex;
   struct held_window *list;
   struct table_block *tables;
+  atomic_bool admits_puts;  // it has had a window, and not taken its windows back
 };
 
 // For registration. The program can use it once it is enlisted; otherwise it is destroyed.
-ncclResult_t held_window_create(const struct ncclComm *comm, uint64_t number,
+ncclResult_t held_window_create(struct ncclComm *comm, uint64_t number,
                                 struct held_window **created);
 ncclWindow_t held_window_enlist(struct ncclComm *comm, struct held_window *held);
 void held_window_destroy(struct ncclComm *comm, struct held_window *held);
@@ -39,8 +40,10 @@ ncclResult_t held_window_table(struct ncclComm *comm, struct held_window *held,
                                const partcclWindowPart_t **table);
 
 bool windows_include(struct ncclComm *comm, const void *handle);
-// Never waits for the rank's calls.
+// Never waits for the rank's calls. After a failure it takes all windows back.
 ncclResult_t windows_deregister(struct ncclComm *comm, ncclWindow_t handle);
+// Keeps peers' puts out for good, once the rank has left or the communicator has failed.
+void windows_take_back(struct ncclComm *comm);
 // Once the rank's calls have ended.
 void windows_free(struct ncclComm *comm);
 

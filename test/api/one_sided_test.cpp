@@ -1,5 +1,6 @@
 // Puts, signals and waits, from the host and through partccl_device.h.
 #include <algorithm>
+#include <chrono>
 
 #include "partccl_device.h"
 #include "support/exchange.h"
@@ -400,7 +401,8 @@ JOB_TEST(InKernels, AFlushCompletesPuts, Only(Needs::kCpu, Processes(2))) {
 JOB_TEST(InKernels, AWaitEndsAndALatePutIsHarmlessIfThePeerLeaves, Only(Needs::kCpu, Threads(2)),
          Only(Needs::kCpu, Processes(2))) {
   OnEachGinType(driver, [&](Comm &comm) {
-    Exchange exchange(driver, comm, kSmall);
+    Exchange exchange(driver, comm, kSmall,
+                      driver.placement().processes == 1 ? Memory::kPlain : Memory::kNccl);
     exchange.Register();
     const Rank &rank = driver.ranks()[0];
     const DeviceHandles own(comm, exchange, rank);
@@ -417,7 +419,99 @@ JOB_TEST(InKernels, AWaitEndsAndALatePutIsHarmlessIfThePeerLeaves, Only(Needs::k
     if (rank.number == 1) return;
     EXPECT_TRUE(PutFromKernel(own, exchange, rank, 1));
     EXPECT_TRUE(partcclFlush(own.comm));
+    EXPECT_EQ(comm.AsyncError(), ncclSuccess);
   });
+}
+
+// Rank 1 aborts, or deregisters after a failure.
+void TakeBack(Comm &comm, Exchange &exchange, const Rank &rank, bool aborts) {
+  const auto start = std::chrono::steady_clock::now();
+  if (aborts) {
+    comm.End(ncclCommAbort);
+  } else {
+    MUST(ncclCommRevoke(comm[rank], 0));
+    MUST(ncclCommWindowDeregister(comm[rank], exchange.window(rank)));
+    exchange.window(rank) = nullptr;
+  }
+  EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
+}
+
+void TakeBackAmidPuts(Driver &driver, Comm &comm, bool aborts) {
+  constexpr unsigned char kReused = 0xee;
+  Exchange exchange(driver, comm, 600011);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  const DeviceHandles own(comm, exchange, rank);
+  unsigned char *inbox = exchange.Inbox(rank, 0);
+  const size_t bytes = exchange.message_bytes();
+  driver.Barrier();
+  if (rank.number == 0) {
+    const auto put = aborts ? partcclPutSignal : partcclBlockPutSignal;
+    while (put(own.comm, 1, own.window, 0, exchange.Outbox(rank, 1), bytes, 0)) continue;
+    EXPECT_FALSE(partcclPut(own.comm, 1, own.window, 0, exchange.Outbox(rank, 1), 1));
+    partcclFlush(own.comm);
+    EXPECT_ERROR(comm.AsyncError(), ncclRemoteError, "rank 1");
+  } else {
+    EXPECT_TRUE(partcclWaitSignal(own.comm, 0, 0, 3));
+    TakeBack(comm, exchange, rank, aborts);
+    std::fill_n(inbox, bytes, kReused);
+  }
+  driver.Barrier();
+  if (rank.number == 1) EXPECT_EQ(std::count(inbox, inbox + bytes, kReused), bytes);
+}
+
+JOB_TEST(InKernels, NoPutLandsInAWindowThatWasTakenBack, Only(Needs::kCpu, Threads(2)),
+         Only(Needs::kCpu, Processes(2))) {
+  driver.AllowWarnings();
+  for (const bool aborts : {true, false})
+    OnEachGinType(driver, [&](Comm &comm) { TakeBackAmidPuts(driver, comm, aborts); });
+}
+
+void ReplayLate(Driver &driver, Comm &comm, size_t bytes, bool aborts) {
+  Exchange exchange(driver, comm, bytes, Memory::kPlain);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  // On CUDA this sends host calls through the helper thread too, if there is one.
+  const DeviceHandles own(comm, exchange, rank);
+  Graphs graphs(driver, [&] { MUST(exchange.Put(rank, 1 - rank.number)); });
+  if (rank.number == 1) TakeBack(comm, exchange, rank, aborts);
+  driver.Barrier();
+  if (rank.number == 0) {
+    graphs.Launch(0, -1);
+    EXPECT_ERROR(comm.AwaitError(ncclSuccess), ncclRemoteError, "rank 1");
+  }
+  driver.Barrier();
+  exchange.Check();
+}
+
+JOB_TEST(OneSided, NoReplayLandsInAWindowThatWasTakenBack, Only(Needs::kGpu, Threads(2)),
+         Only(Needs::kGpu, Processes(2))) {
+  driver.AllowWarnings();
+  OnEachGinType(driver, [&](Comm &comm) { ReplayLate(driver, comm, kSmall, true); });
+  OnEachGinType(driver, [&](Comm &comm) { ReplayLate(driver, comm, 300007, false); });
+}
+
+// Both ranks' streams are held by a wait for rank 2, so the owner's own calls have not ended.
+JOB_TEST(OneSided, NoQueuedPutLandsAfterAnAbort, Only(Needs::kGpu, Processes(3))) {
+  driver.AllowWarnings();
+  const Comm other(driver);
+  Comm comm(driver);
+  Exchange exchange(driver, comm, 300007);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  if (rank.number != 2) {
+    ncclWaitSignalDesc_t wait = {1, 2, 0, 0};
+    MUST(ncclWaitSignal(1, &wait, other[rank], rank.streams[0]));
+    MUST(exchange.Put(rank, 1 - rank.number));
+  }
+  driver.Barrier();
+  if (rank.number == 1) TakeBack(comm, exchange, rank, true);
+  driver.Barrier();
+  if (rank.number == 2) MUST(Signal(other, rank, 0));
+  if (rank.number == 0) EXPECT_ERROR(comm.AwaitError(ncclSuccess), ncclRemoteError, "rank 1");
+  driver.Barrier();
+  if (rank.number == 2) MUST(Signal(other, rank, 1));
+  if (rank.number == 1) exchange.Check();
 }
 
 JOB_TEST(InKernels, BadArguments, Only(Needs::kCpu, Processes(2))) {
@@ -481,6 +575,30 @@ JOB_TEST(OneSided, PeersAreRanksOfTheSubCommunicator, Only(Needs::kCpu, Threads(
 JOB_TEST(OneSided, AWaitEndsIfItsPeerDies, Processes(2)) {
   Comm comm(driver);
   LoseLastRank(driver, comm, [&] { driver.Die(); });
+}
+
+// Rank 2 dies while its helper thread copies. The others go on without it.
+JOB_TEST(InKernels, ADeathIsNamedAndShrinkWorks, Only(Needs::kCpu, Processes(3))) {
+  driver.AllowWarnings();
+  const Comm comm(driver, kDefaultPath, {{"NCCL_GIN_TYPE", "2"}});
+  Exchange exchange(driver, comm, 1200007);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  const DeviceHandles own(comm, exchange, rank);
+  driver.Barrier();
+  for (int peer = 0; peer < driver.size(); peer++) {
+    if (peer != rank.number) PutFromKernel(own, exchange, rank, peer);
+  }
+  if (rank.number == 2) driver.Die();
+  EXPECT_FALSE(partcclWaitSignal(own.comm, 2, kDeviceSignal, 2));
+  EXPECT_ERROR(comm.AsyncError(), ncclRemoteError, "rank 2");
+  int dead = 2;
+  ncclComm_t handle = nullptr;
+  MUST(ncclCommShrink(comm[rank], &dead, 1, &handle, nullptr, NCCL_SHRINK_ABORT));
+  const Comm rest(driver, std::vector{handle});
+  Exchange again(driver, rest, kSmall, [](int) { return Memory::kNccl; }, {0, 1});
+  again.Register();
+  again.RunAllToAll();
 }
 
 }  // namespace

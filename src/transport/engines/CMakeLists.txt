@@ -1,2 +1,2 @@
-target_sources(partccl_objects PRIVATE engines.c helper.c proxy.c ship.c watch.c)
+target_sources(partccl_objects PRIVATE doors.c engines.c helper.c packets.c ship.c watch.c)
 add_subdirectory(anvil)

@@ -13,6 +13,8 @@ enum {
 
 _Static_assert(+ANVIL_MAX_QUEUES <= +PARTCCL_MAX_QUEUES, "a port holds all queues");
 _Static_assert(sizeof(partcclQueueStatus_t) <= STATUS_STRIDE, "a status has its own cache line");
+_Static_assert(PARTCCL_DESTROYED == +RANK_DESTROYED && PARTCCL_PEER_GONE == +FAULT_PEER_GONE,
+               "users' kernels read and write the board");
 
 static uint32_t ring_bytes_for(const struct config *config, uint32_t usual) {
   if (config->test_ring_bytes == CONFIG_UNSET) return usual;
@@ -95,7 +97,8 @@ static void *on_device(const struct engines *engines, void *address) {
   return offset < engines->host_memory.bytes ? engines->host_memory_on_device + offset : address;
 }
 
-static partcclQueue_t describe(const struct engines *engines, const struct engine_queue *queue) {
+static partcclQueue_t describe(const struct engines *engines, const struct engine_queue *queue,
+                               partcclQueueUse_t *use) {
   uint64_t *doorbell =
       queue->ringer == RUNG_BY_KERNEL ? queue->memory.doorbell : &queue->status->doorbell;
   return (partcclQueue_t){.ring = on_device(engines, queue->memory.ring),
@@ -103,23 +106,31 @@ static partcclQueue_t describe(const struct engines *engines, const struct engin
                           .writePointer = on_device(engines, queue->memory.write_pointer),
                           .doorbell = on_device(engines, doorbell),
                           .status = on_device(engines, queue->status),
+                          .use = use,
                           .ringBytes = engines->ring_bytes};
 }
 
 ncclResult_t engines_publish(struct engines *engines, char *const *heaps, uint32_t port,
                              uint32_t signals) {
-  const struct board *board = engines->board->on_device;
+  struct board *board = engines->board->on_device;
   partcclPort_t content = {.rank = engines->rank,
                            .nRanks = engines->board->site->rank_count,
                            .failed = &board->failed,
+                           .fault = &board->ranks[engines->rank].fault,
+                           .culprit = &board->ranks[engines->rank].culprit,
                            .departed = &board->ranks[0].presence,
-                           .departedStride = sizeof(struct board_rank) / sizeof(uint32_t)};
+                           .departedStride = sizeof(struct board_rank) / sizeof(uint32_t),
+                           .state = heaps[engines->rank]};
   for (int peer = 0; peer < content.nRanks; peer++) {
     content.signals[peer] = (uint64_t *)(heaps[peer] + signals);
     content.queueOfPeer[peer] = (int16_t)queue_of_peer(engines, peer);
   }
-  for (int i = 0; i < engines->queue_count; i++)
-    content.queues[i] = describe(engines, &engines->queues[i]);
+  for (int i = 0; i < engines->queue_count; i++) {
+    struct engine_queue *queue = &engines->queues[i];
+    queue->use = BOARD_QUEUE_USES(engines->board->on_host, content.nRanks, engines->rank) + i;
+    content.queues[i] =
+        describe(engines, queue, BOARD_QUEUE_USES(board, content.nRanks, engines->rank) + i);
+  }
   engines->port = (partcclPort_t *)(heaps[engines->rank] + port);
   return engines->device->backend->memory->upload(engines->device, engines->port, &content,
                                                   sizeof content);

@@ -20,6 +20,7 @@ enum ringer {
 struct engine_queue {
   struct anvil_queue memory;
   partcclQueueStatus_t *status;
+  partcclQueueUse_t *_Atomic use;  // NULL until the port is written
   enum ringer ringer;
   _Atomic uint64_t announced_sends;
   uint64_t rung;  // the helper's
@@ -83,17 +84,24 @@ struct freight {
   // Those to one peer are neighbours, and a count follows the copies before it.
   const partcclTransfer_t *transfers;
   int count;
-  size_t most_stored_bytes;  // without a queue, a kernel makes copies up to this size itself
   bool shuns_queues;
   bool drains;  // later work in the stream waits for the transfers, and not just for their start
-  struct receipt receipt;  // only for a single transfer
 };
 
+// For transfers into the library's own memory.
 ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,
                           const struct freight *freight);
+// For one into a window, or a signal. Later work in the stream waits for it.
+ncclResult_t engines_put(struct engines *engines, const struct queue *queue, partcclTransfer_t put,
+                         bool shuns_queues, struct receipt receipt);
 // From now on kernels may send at any time, as those of a graph or of the user do.
 void engines_expect_unannounced(struct engines *engines);
-// Waits until the queues are idle, or the communicator has failed.
+// Whether a queue still has work, and has not been given up as stalled.
+bool engines_are_busy(const struct engines *engines);
 void engines_drain(const struct engines *engines);
+// Keeps all later puts out of this rank's windows, and waits a while for those under way. The rank
+// must have left, or the communicator failed.
+ncclResult_t engines_shut_out_puts(const struct engines *engines, char *const *heaps,
+                                   uint32_t port);
 
 #endif

@@ -20,12 +20,13 @@ static bool expects_sends(const struct engines *engines) {
 static bool serve(const struct engines *engines, struct engine_queue *queue) {
   const uint64_t wanted = PARTCCL_LOAD(uint64_t, &queue->status->doorbell);
   if (wanted == queue->rung) return false;
-  queue->rung = wanted;
   if (queue->ringer == RUN_BY_HELPER) {
-    proxy_run(engines, queue, wanted);
+    packets_run(engines, queue, wanted);
   } else {
+    packets_drop_late(engines, queue, queue->rung, wanted);
     PARTCCL_STORE(uint64_t, queue->memory.doorbell, wanted);
   }
+  queue->rung = wanted;
   return true;
 }
 

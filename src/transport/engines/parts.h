@@ -15,8 +15,11 @@ ncclResult_t helper_start(struct engines *engines);
 void helper_announce(struct engines *engines, struct engine_queue *queue);
 void helper_stop(struct engines *engines);
 
-// Carries out the packets up to `end`, unless a copy fails.
-void proxy_run(const struct engines *engines, const struct engine_queue *queue, uint64_t end);
+// Blanks the transfers to peers that have left, and all after a failure.
+void packets_drop_late(const struct engines *engines, const struct engine_queue *queue,
+                       uint64_t start, uint64_t end);
+// Carries out the packets up to `end`, but for such transfers.
+void packets_run(const struct engines *engines, const struct engine_queue *queue, uint64_t end);
 
 // One round of a service: makes a stalled queue the communicator's failure.
 void watch_queues(void *context);

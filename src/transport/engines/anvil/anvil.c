@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "core/fork.h"
 #include "core/log.h"
 #include "topology/agents.h"
 #include "transport/engines/anvil/routes.h"
@@ -29,6 +30,10 @@ struct connection {
 
 // Otherwise one rank's trial of a slot could make another think that the engine is full.
 static pthread_mutex_t slots_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+IN_FORKED_CHILD(unlock_slots) {
+  pthread_mutex_init(&slots_mutex, NULL);
+}
 
 static int engine_count(const struct agent *agent) {
   const int count = agent->host_engines + agent->xgmi_engines;
