@@ -1,6 +1,7 @@
 #include "api/collective_call.h"
 
 #include "api/call_config.h"
+#include "coll/copies.h"
 #include "comm/scaled_sum.h"
 #include "core/log.h"
 
@@ -75,10 +76,8 @@ static ncclResult_t apply_config(const struct collective_call *call, struct task
   const bool lowers_max = config.max_blocks > 0 && config.max_blocks < options->max_blocks;
   task->max_blocks = lowers_max ? config.max_blocks : options->max_blocks;
   task->min_blocks = config.min_blocks > 0 ? config.min_blocks : options->min_blocks;
-  const bool wants_engines = config.sets_policy && !options->policy_is_forced
-                                 ? config.wants_engines
-                                 : options->algorithm == ALGO_ENGINES;
-  task->by_copies = wants_engines && ONLY_MOVES(*call);
+  task->by_copies = copies_are_chosen(task->seat, ONLY_MOVES(*call),
+                                      config.sets_policy ? &config.wants_engines : NULL);
   task->launch_event = config.launch_event;
   if (!task->launch_event || task->seat->device->backend->streams) return ncclSuccess;
   return FAIL(ncclInvalidArgument, "the launch event must be NULL on the CPU back end");

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "api/collective_call.h"
+#include "coll/copies.h"
 #include "coll/grid.h"
 #include "core/log.h"
 
@@ -65,8 +66,8 @@ static ncclResult_t report(ncclComm_t comm, int collective, uint64_t count, nccl
                       .max_blocks = comm->seat->options.max_blocks,
                       .room = crew->shape.on_cpu ? 1 : MAX_BLOCKS};
   const ncclResult_t result = plan_call(crew, collective, count, type, &task.schedule);
-  if (result == ncclSuccess && ONLY_MOVES(task.schedule.plan) &&
-      comm->seat->options.algorithm == ALGO_ENGINES) {
+  if (result == ncclSuccess &&
+      copies_are_chosen(comm->seat, ONLY_MOVES(task.schedule.plan), NULL)) {
     *algorithm = ALGO_ENGINES;
     *protocol = RCCL_SIMPLE;
     *blocks = 0;

@@ -21,7 +21,7 @@ struct call {
   struct copy copies[MAX_COPIES_PER_BATCH];
 
   size_t end_count;
-  struct message_end ends[];
+  struct message_end *ends;
 };
 
 static struct shared_board *board_of(const struct call *call) {
@@ -159,7 +159,8 @@ static void assign_lanes(struct call *call) {
     int lane = are_joint ? 0 : index;
     while (call->jobs[lane].queue->device != job->queue->device) lane++;
     call->lane_of_job[index] = lane;
-    plan_ends(job->seat->rank, lane, job->messages, job->count, call->ends + call->end_count);
+    plan_ends(job->seat->rank, lane, job->collective, job->messages, job->count,
+              call->ends + call->end_count);
     call->end_count += job->count;
   }
 }
@@ -207,9 +208,26 @@ static ncclResult_t copy_directly(struct call *call) {
   return ncclSuccess;
 }
 
+// No kernel notes a replay, so each rank's first message that may wait leaves a mark for the watch.
+static void assign_marks(struct call *call) {
+  const struct shared_board *board = board_of(call);
+  for (const struct copy_job *job = call->jobs; job < call->jobs + call->job_count; job++) {
+    const int rank = job->seat->rank;
+    struct message_end *end = call->ends;
+    if (job->queue->capture == 0) continue;
+    while (end < call->ends + call->end_count && end->rank != rank) end++;
+    if (end == call->ends + call->end_count) continue;
+    const uint32_t number =
+        __atomic_fetch_add(&board_channel(board, rank, rank)->captured_calls, 1, __ATOMIC_RELAXED);
+    end->mark = BOARD_REPLAY_MARKS(board->on_device, board->site->rank_count, rank) +
+                (number % RECENT_CALLS);
+  }
+}
+
 static ncclResult_t pass_through_inboxes(struct call *call) {
   struct mapped_transport *transport = &call->crew->transport;
   TRY(board_open_channels(&transport->board, watch_channels));
+  assign_marks(call);
   int gpu_of_rank[MAX_RANKS];
   for (int rank = 0; rank < transport->site.rank_count; rank++) {
     gpu_of_rank[rank] = transport->site.ranks[rank].first_on_device;
@@ -239,12 +257,12 @@ static ncclResult_t run(struct call *call) {
 ncclResult_t copies_queue(const struct copy_job *jobs, int job_count) {
   size_t end_count = 0;
   for (int job = 0; job < job_count; job++) end_count += jobs[job].count;
-  struct call *call = calloc(1, sizeof *call + (end_count * sizeof *call->ends));
-  if (!call) return FAIL_NO_MEMORY();
-  call->jobs = jobs;
-  call->job_count = job_count;
-  call->crew = jobs->seat->crew;
-  const ncclResult_t result = run(call);
-  free(call);
+  struct message_end few[USUAL_MESSAGE_ENDS];
+  struct message_end *many =
+      end_count > USUAL_MESSAGE_ENDS ? calloc(end_count, sizeof *many) : NULL;
+  if (end_count > USUAL_MESSAGE_ENDS && !many) return FAIL_NO_MEMORY();
+  struct call call = {jobs, job_count, jobs->seat->crew, .ends = many ? many : few};
+  const ncclResult_t result = run(&call);
+  free(many);
   return result;
 }

@@ -8,6 +8,10 @@
 
 struct message_end {
   struct message message;
+  // The collective that it is part of, or all zeros. There a message of no bytes is a witness: it
+  // goes between neighbours that have no other, and only compares their calls.
+  struct signature collective;
+  uint64_t *mark;  // where the stream shows that it has come to this call, or NULL
   int rank;
   int lane;  // the stream that works for it
   int turn;  // its number among the call's messages that go the same way
@@ -37,8 +41,12 @@ struct copy_sink {
   ncclResult_t (*take_host_copy)(void *context, int lane, struct copy copy);
 };
 
-void plan_ends(int rank, int lane, const struct message *messages, int count,
-               struct message_end *ends);
+// A rank's part in a collective that only moves data. Gives the number of messages, at most two for
+// each rank, those to itself included.
+int plan_messages(const struct plan *plan, int rank, const void *send, void *recv,
+                  struct message *messages);
+void plan_ends(int rank, int lane, struct signature collective, const struct message *messages,
+               int count, struct message_end *ends);
 // Puts each receive right after the send that has its ranks and its turn, if there is one.
 void plan_sort_by_message(struct message_end *ends, size_t count);
 // Passes the messages through the inboxes, and reorders `ends`.

@@ -1,12 +1,8 @@
 #include "coll/copies_watch.h"
 
-#include "coll/types.h"
-#include "core/log.h"
-#include "transport/board.h"
+#include "transport/waits.h"
 
-enum { SUSPICIOUS_SECONDS = 30 };
-
-// Streams write whole notices, so one that still has this mark is of the same message.
+// Streams write whole notices, so one that still has this mark is of the same piece.
 static const uint64_t seen = UINT64_C(1) << 63;
 
 #define READ(word) __atomic_load_n(&(word), __ATOMIC_SEQ_CST)
@@ -31,63 +27,54 @@ static uint64_t notice_of(struct post post) {
   return READ(post.channel->notices[post.sends]);
 }
 
-static uint64_t bytes_in(uint64_t notice) {
-  return (notice & ~seen) - 1;
+// Whether the peer has yet to do its half of the piece.
+static bool is_pending(struct post post) {
+  return (post.sends || READ(post.channel->full.whole) == 0) && notice_of(post) != 0;
+}
+
+static bool lacks_room(struct post post) {
+  return post.sends && READ(post.channel->room.whole) == 0 && notice_of(post) != 0;
 }
 
 static void mark_as_seen(struct post post) {
   uint64_t notice = notice_of(post);
-  int32_t *idle_rounds = &post.channel->idle_rounds[post.sends];
-  *idle_rounds = (notice & seen) != 0 && *idle_rounds < INT32_MAX ? *idle_rounds + 1 : 0;
-  if (notice == 0) return;
+  if (notice == 0 || (notice & seen) != 0) return;
+  post.channel->sightings[post.sends]++;
   __atomic_compare_exchange_n(&post.channel->notices[post.sends], &notice, notice | seen, false,
                               __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
 }
 
-// While the sender stays in one message and there is room, the receiver is in the same one.
-static void check_sizes(struct post post) {
+static bool calls_can_meet(struct signature own, struct signature theirs, bool in_one_channel) {
+  if (call_is_message(own) && call_is_message(theirs))
+    return !in_one_channel || own.count == theirs.count;
+  return own.count == theirs.count && own.kind == theirs.kind;
+}
+
+// Two ranks that each await the other's half are in the same call, and in one channel at the same
+// message. Unchanged marks show that both did so at one moment.
+static void compare_with(struct post post, uint64_t own, struct post other) {
+  const uint64_t theirs = notice_of(other);
+  if ((theirs & seen) == 0 || !is_pending(post) || !is_pending(other)) return;
+  if (notice_of(post) != own || notice_of(other) != theirs || board_has_failed(post.board)) return;
+  const struct signature calls[] = {call_of_notice(own & ~seen), call_of_notice(theirs & ~seen)};
+  if (!calls_can_meet(calls[0], calls[1], post.channel == other.channel))
+    board_mark_mismatch(post.board, post.rank, calls[0], post.peer, calls[1]);
+}
+
+// A peer in a kernel's call is for the stall watch to judge.
+static void check_agreement(struct post post) {
   const uint64_t own = notice_of(post);
-  if (!post.sends || (own & seen) == 0 || READ(post.channel->room.whole) == 0) return;
-  const uint64_t theirs = READ(post.channel->notices[false]);
-  if (notice_of(post) != own || bytes_in(own) == bytes_in(theirs)) return;
-  board_mark_mismatch(post.board, post.rank, signature_of_message(bytes_in(own), true), post.peer,
-                      signature_of_message(bytes_in(theirs), false));
+  if ((own & seen) == 0) return;
+  compare_with(post, own, post_of(post.board, post.peer, post.rank, !post.sends));
+  compare_with(post, own, post_of(post.board, post.peer, post.rank, post.sends));
 }
 
 // The presence is read first, as a peer may deliver and then leave.
 static void check_presence(struct post post) {
   const bool has_aborted = board_presence(post.board, post.rank) != RANK_PRESENT;
   if (!has_aborted && board_presence(post.board, post.peer) == RANK_PRESENT) return;
-  if (!post.sends && READ(post.channel->full.whole) != 0) return;
-  if (notice_of(post) == 0 || board_has_failed(post.board)) return;
+  if (!is_pending(post) || board_has_failed(post.board)) return;
   board_mark_loss(post.board, post.rank, has_aborted ? post.rank : post.peer);
-}
-
-static bool is_in_a_message(const struct shared_board *board, int rank) {
-  for (int peer = 0; peer < board->site->rank_count; peer++) {
-    if (notice_of(post_of(board, rank, peer, false)) != 0) return true;
-    if (notice_of(post_of(board, rank, peer, true)) != 0) return true;
-  }
-  return false;
-}
-
-// Which wait holds a stream is not known, so a cycle can only be suspected.
-static bool seems_to_be_in_a_cycle(struct post post) {
-  return post.channel->idle_rounds[post.sends] ==
-             SUSPICIOUS_SECONDS * 1000 / SERVICE_ROUND_MILLISECONDS &&
-         READ(post.channel->notices[!post.sends]) == 0 && is_in_a_message(post.board, post.peer);
-}
-
-static void inspect(struct post post) {
-  mark_as_seen(post);
-  check_sizes(post);
-  check_presence(post);
-  if (!seems_to_be_in_a_cycle(post)) return;
-  WARN(
-      "rank %d has waited for %d s to %s rank %d, which waits in other messages. With copy engines "
-      "a group's messages advance together, so ranks that group them differently can wait for each "
-      "other for ever",
-      post.rank, SUSPICIOUS_SECONDS, post.sends ? "send to" : "receive from", post.peer);
 }
 
 static void end_waits(struct post post) {
@@ -99,19 +86,43 @@ static void end_waits(struct post post) {
   }
 }
 
-static void for_each_post(const struct shared_board *board, void (*visit)(struct post)) {
-  const struct site *site = board->site;
-  for (int rank = 0; rank < site->rank_count; rank++) {
-    if (site->ranks[rank].process != site->process) continue;
-    for (int peer = 0; peer < site->rank_count; peer++) {
-      visit(post_of(board, rank, peer, true));
-      visit(post_of(board, rank, peer, false));
-    }
+static void for_each_post(const struct shared_board *board, int rank, void (*visit)(struct post)) {
+  for (int peer = 0; peer < board->site->rank_count; peer++) {
+    visit(post_of(board, rank, peer, true));
+    visit(post_of(board, rank, peer, false));
   }
+}
+
+// A stream awaits room for all its pieces before it sends or receives any.
+static void note_waits(const struct shared_board *board, int rank) {
+  bool sends = false;
+  for (int peer = 0; peer < board->site->rank_count; peer++)
+    sends |= lacks_room(post_of(board, rank, peer, true));
+  for (int peer = 0; peer < board->site->rank_count; peer++) {
+    const struct post post = post_of(board, rank, peer, sends);
+    const uint64_t notice = notice_of(post);
+    if ((notice & seen) == 0 || !(sends ? lacks_room(post) : is_pending(post))) continue;
+    waits_note_in_copies(board, rank, peer, sends, call_of_notice(notice & ~seen).count,
+                         post.channel->sightings[sends]);
+  }
+}
+
+static void watch_rank(const struct shared_board *board, int rank) {
+  for_each_post(board, rank, mark_as_seen);
+  for_each_post(board, rank, check_agreement);
+  for_each_post(board, rank, check_presence);
+  note_waits(board, rank);
 }
 
 void watch_channels(void *context) {
   const struct shared_board *board = context;
-  if (!board_has_failed(board)) for_each_post(board, inspect);
-  if (board_has_failed(board)) for_each_post(board, end_waits);
+  const struct site *site = board->site;
+  for (int rank = 0; rank < site->rank_count; rank++) {
+    if (site->ranks[rank].process == site->process && !board_has_failed(board))
+      watch_rank(board, rank);
+  }
+  for (int rank = 0; rank < site->rank_count; rank++) {
+    if (site->ranks[rank].process == site->process && board_has_failed(board))
+      for_each_post(board, rank, end_waits);
+  }
 }

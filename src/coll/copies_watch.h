@@ -2,8 +2,8 @@
 #ifndef PARTCCL_COLL_COPIES_WATCH_H
 #define PARTCCL_COLL_COPIES_WATCH_H
 
-// One round of a service, for a struct shared_board. It makes a wait that cannot end the
-// communicator's failure, and ends all waits after any failure.
+// One round of the patrol, for a struct shared_board. It makes a wait that cannot end the
+// communicator's failure, reports the others, and ends all waits after any failure.
 void watch_channels(void *context);
 
 #endif

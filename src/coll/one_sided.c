@@ -30,6 +30,13 @@ static struct receipt issue_receipt(struct seat *seat, const struct queue *queue
   return (struct receipt){0};
 }
 
+static void log_call(const struct seat *seat, const struct queue *queue, uint32_t kind, int peer,
+                     int signal, uint64_t count) {
+  bulletin_log_call(&seat->crew->transport.board.bulletin->ranks[seat->rank],
+                    (struct signature){count, kind + (signal * SIGNAL_IN_KIND)}, peer,
+                    queue->capture != 0 ? CALL_IS_CAPTURED : 0);
+}
+
 ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const struct put *put) {
   uint64_t *counter =
       signals_of(seat->crew, put->peer) + ((seat->rank * PARTCCL_SIGNALS) + put->signal);
@@ -38,6 +45,7 @@ ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const s
   // atomic.
   const bool in_stream = seat->crew->shape.engines == ENGINES_IN_STREAM && !seat->has_opened_port;
   const struct receipt receipt = issue_receipt(seat, queue);
+  log_call(seat, queue, SIGNATURE_PUT, put->peer, put->signal, put->bytes);
   TRY(engines_put(&seat->engines, queue, transfer, in_stream, receipt));
   receipts_confirm(&seat->receipts, &seat->crew->transport.board, seat->rank, receipt);
   return ncclSuccess;
@@ -46,6 +54,8 @@ ncclResult_t one_sided_put(struct seat *seat, const struct queue *queue, const s
 ncclResult_t one_sided_await(struct seat *seat, const struct queue *queue,
                              const struct signal_wait *waits, int count) {
   const struct crew *crew = seat->crew;
+  for (int i = 0; i < count; i++)
+    log_call(seat, queue, SIGNATURE_WAIT, waits[i].peer, waits[i].signal, waits[i].count);
   struct kernel_launch launch;
   struct signal_waits *part = &launch.args.signals;
   launch.kernel = KERNEL_AWAIT_SIGNALS;

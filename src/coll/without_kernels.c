@@ -2,25 +2,9 @@
 #include <stdlib.h>
 
 #include "coll/copies.h"
+#include "coll/copies_plan.h"
 #include "coll/launch.h"
 #include "core/error.h"
-
-static int spell_as_messages(const struct task *task, struct message *messages) {
-  const struct plan *plan = &task->schedule.plan;
-  const int rank = task->seat->rank;
-  int count = 0;
-  for (int peer = 0; peer < plan->rank_count; peer++) {
-    if (IS_SOURCE(*plan, rank) && IS_TARGET(*plan, peer)) {
-      char *slice = (char *)task->send + plan_slice_start(plan, SEND_SLICED, peer);
-      messages[count++] = (struct message){slice, plan->bytes, peer, true};
-    }
-    if (IS_SOURCE(*plan, peer) && IS_TARGET(*plan, rank)) {
-      char *slice = (char *)task->recv + plan_slice_start(plan, RECV_SLICED, peer);
-      messages[count++] = (struct message){slice, plan->bytes, peer, false};
-    }
-  }
-  return count;
-}
 
 static size_t most_messages(const struct task *task) {
   return task->messages ? (size_t)task->message_count : (size_t)2 * task->schedule.plan.rank_count;
@@ -29,12 +13,14 @@ static size_t most_messages(const struct task *task) {
 // Queues the rank's copies to itself, and leaves the rest in `space`.
 static ncclResult_t prepare(const struct task *task, struct message *space, struct copy_job *job) {
   struct task spelt = *task;
+  const struct plan *plan = &task->schedule.plan;
+  *job = (struct copy_job){task->seat, &task->queue, .messages = space};
   if (!task->messages) {
+    job->collective = plan->signature;
     spelt.messages = space;
-    spelt.message_count = spell_as_messages(task, space);
+    spelt.message_count = plan_messages(plan, task->seat->rank, task->send, task->recv, space);
   }
   TRY(queue_own_copies(&spelt));
-  *job = (struct copy_job){task->seat, &task->queue, space, 0};
   for (int i = 0; i < spelt.message_count; i++) {
     if (spelt.messages[i].peer != task->seat->rank) space[job->count++] = spelt.messages[i];
   }
@@ -54,6 +40,8 @@ ncclResult_t queue_by_copies(const struct launches *all) {
   if (copies_need_stage(all->crew)) TRY(stage_require(&all->crew->transport));
   size_t count = most_messages(all->tasks[0]);
   for (int i = 1; i < all->task_count; i++) count += most_messages(all->tasks[i]);
+  struct message few[USUAL_MESSAGE_ENDS];
+  if (count <= USUAL_MESSAGE_ENDS) return queue_jobs(all, few);
   struct message *space = calloc(count, sizeof *space);
   if (!space) return FAIL_NO_MEMORY();
   const ncclResult_t result = queue_jobs(all, space);

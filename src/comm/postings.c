@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/config.h"
+#include "coll/copies.h"
 #include "core/error.h"
 
 static int by_communicator(const void *first, const void *second) {
@@ -67,7 +67,7 @@ static void describe(const struct posting *first, const struct posting *end,
                         .seat = seat,
                         .messages = messages,
                         .message_count = (int)(end - first),
-                        .by_copies = seat->crew->shape.algorithm == ALGO_ENGINES,
+                        .by_copies = copies_are_chosen(seat, true, NULL),
                         .max_blocks = seat->options.max_blocks,
                         .queue = first->queue};
   uint64_t bytes = 0;

@@ -9,9 +9,6 @@
 
 enum { HOST_ACTIVITY_BYTES = 64, BULLETIN_ALIGNMENT = 128 };
 
-// Kinds of calls with one peer that no kernel records. A wait's count is its signal's index.
-enum { SIGNATURE_PUT = SIGNATURE_RECV + 1, SIGNATURE_WAIT_SIGNAL };
-
 enum call_manner { CALL_IS_CAPTURED = 1, CALL_IS_BY_COPIES = 2, CALL_JOINS_PREVIOUS = 4 };
 
 struct issued_call {

@@ -1,8 +1,11 @@
 // All-reduces and moves by copy engines, and the GIN settings at init.
 #include <dlfcn.h>
 
+#include <optional>
+
 #include "support/graphs.h"
 #include "support/job_test.h"
+#include "support/options.h"
 
 namespace {
 
@@ -197,23 +200,75 @@ JOB_TEST(Copies, GraphsReplayAndHaveNoKernelsOnCuda, Only(Needs::kGpu, Threads(2
   RunCalls(driver, comm, EveryMove(driver, 77));
 }
 
-void ExpectSizesToDiffer(Driver &driver, size_t sent, size_t awaited) {
+std::string NameIn(const Call &call, int rank) {
+  if (call.operation != Operation::kMessage) return NameOf(call.operation);
+  return rank == call.root ? "Send" : "Recv";
+}
+
+// The last rank makes the odd call.
+void ExpectMismatch(Driver &driver, const Call &usual, const Call &odd, bool replays = false) {
+  SCOPED_TRACE(usual.Describe() + " against " + odd.Describe());
   driver.AllowWarnings();
   Comm comm(driver, kDefaultPath, WithoutComputeUnits());
-  Batch batch(driver, {MessageOf(0, 1, sent), MessageOf(0, 1, awaited)});
-  const ncclResult_t result =
-      driver.Together([&](const Rank &rank) { return batch.IssueFor(rank, comm, rank.number); });
-  EXPECT_ERROR(comm.AwaitError(result), ncclInvalidUsage, std::to_string(sent),
-               std::to_string(awaited));
-  batch.Disregard(0);
-  batch.Disregard(1);
+  Batch batch(driver, {{100}, CallOf(Operation::kAllGather, 5), usual, odd});
+  batch.Issue(comm, 0);
+  batch.Issue(comm, 1);
+  EXPECT_TRUE(driver.Drain());
+  driver.Barrier();
+  const auto issue = [&] {
+    return driver.Together([&](const Rank &rank) {
+      return batch.IssueFor(rank, comm, rank.number == driver.last_rank() ? 3 : 2);
+    });
+  };
+  std::optional<Graphs> graphs;
+  if (replays) graphs.emplace(driver, [&] { MUST(issue()); });
+  const double start = Now();
+  if (replays) graphs->Launch(0, -1);
+  ncclResult_t error = comm.AwaitError(replays ? ncclSuccess : issue());
+  // A rank that agrees with its peers may be done before others notice.
+  driver.Barrier();
+  if (error == ncclSuccess) error = comm.AsyncError();
+  EXPECT_LT(Now() - start, kErrorLimit);
+  EXPECT_ERROR(error, ncclInvalidUsage, NameIn(usual, 0) + "(" + std::to_string(usual.count),
+               NameIn(odd, driver.last_rank()) + "(" + std::to_string(odd.count));
+  batch.Disregard(2);
+  batch.Disregard(3);
   batch.Check();
+  graphs.reset();
   comm.End(ncclCommAbort);
 }
 
 JOB_TEST(Copies, SizesThatDifferAreShown, Grouped(2), Processes(2)) {
-  ExpectSizesToDiffer(driver, 1234, 1235);
-  ExpectSizesToDiffer(driver, SeveralPieces(driver), SeveralPieces(driver) - 1);
+  ExpectMismatch(driver, MessageOf(0, 1, 1234), MessageOf(0, 1, 1235));
+  ExpectMismatch(driver, MessageOf(0, 1, SeveralPieces(driver)),
+                 MessageOf(0, 1, SeveralPieces(driver) - 1));
+}
+
+JOB_TEST(Copies, CallsWithLikeMessagesAreToldApart, Processes(2)) {
+  const Call gather = CallOf(Operation::kAllGather, 100);
+  ExpectMismatch(driver, gather, CallOf(Operation::kAlltoAll, 100));
+  ExpectMismatch(driver, gather, CallOf(Operation::kAllGather, 100, 0, ncclInt32));
+  ExpectMismatch(driver, CallOf(Operation::kBroadcast, 100, 0),
+                 CallOf(Operation::kBroadcast, 100, 1));
+  ExpectMismatch(driver, CallOf(Operation::kBroadcast, 100, 0, ncclUint8), MessageOf(0, 1, 100));
+}
+
+// Rank 3 sends to rank 1, which is done. Only its neighbour has a message for it.
+JOB_TEST(Copies, AnotherRootIsNoticed, Only(Needs::kCpu, Threads(4)),
+         Only(Needs::kGpu, Processes(4))) {
+  ExpectMismatch(driver, CallOf(Operation::kGather, 100, 0), CallOf(Operation::kGather, 100, 1));
+}
+
+// Rank 0 waits for rank 1, which is in another call, for longer than the watch needs to judge.
+JOB_TEST(Copies, ALateRankIsNoMismatch, Processes(3)) {
+  const Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {{100}, MessageOf(2, 1, 100), CallOf(Operation::kGather, 100, 0), {77}});
+  for (size_t call = 0; call < batch.size(); call++) {
+    if (call == 1 && driver.drives(2)) SleepMicroseconds(800000);
+    batch.Issue(comm, call);
+  }
+  batch.Check();
+  EXPECT_EQ(comm.AsyncError(), ncclSuccess);
 }
 
 // Rank 2 sends to rank 0 and goes. Ranks 0 and 1 go on, until one of them needs it.
@@ -258,6 +313,29 @@ JOB_TEST(Copies, AbortEndsTheWaitsInAStream, Only(Needs::kGpu, Processes(2))) {
   batch.Disregard(0);
   batch.Disregard(1);
   batch.Check();
+}
+
+JOB_TEST(Copies, SurvivorsOfADeathInMidCallGoOn, Processes(3)) {
+  driver.AllowWarnings();
+  Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {CallOf(Operation::kAlltoAll, SeveralPieces(driver), 0, ncclUint8)});
+  if (driver.drives(2)) driver.BeKilledIn(3000);
+  ncclResult_t result = ncclSuccess;
+  while (result == ncclSuccess) result = comm.AwaitError(batch.TryIssue(comm, 0));
+  EXPECT_ERROR(result, ncclRemoteError, "rank 2");
+  EXPECT_LT(driver.SecondsSinceDeath(), kErrorLimit);
+  batch.Disregard(0);
+  batch.Check();
+  int dead = 2;
+  ncclComm_t handle = nullptr;
+  MUST(ncclCommShrink(comm.first(), &dead, 1, &handle, nullptr, NCCL_SHRINK_ABORT));
+  const double start = Now();
+  comm.End(ncclCommAbort);
+  EXPECT_LT(Now() - start, kAbortLimit);
+  const std::vector<int> members = {0, 1};
+  Call call = CallOf(Operation::kAllGather, 1001);
+  call.members = &members;
+  RunCalls(driver, Comm(driver, std::vector{handle}), {call});
 }
 
 JOB_TEST(Gin, GreenContextsCountAsPartitions, Grouped(2, Streams::kGreenContexts)) {

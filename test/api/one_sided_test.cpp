@@ -1,11 +1,11 @@
 // Puts, signals and waits, from the host and through partccl_device.h.
 #include <algorithm>
-#include <chrono>
 
 #include "partccl_device.h"
 #include "support/exchange.h"
 #include "support/graphs.h"
 #include "support/job_test.h"
+#include "support/options.h"
 
 namespace {
 
@@ -425,7 +425,7 @@ JOB_TEST(InKernels, AWaitEndsAndALatePutIsHarmlessIfThePeerLeaves, Only(Needs::k
 
 // Rank 1 aborts, or deregisters after a failure.
 void TakeBack(Comm &comm, Exchange &exchange, const Rank &rank, bool aborts) {
-  const auto start = std::chrono::steady_clock::now();
+  const double start = Now();
   if (aborts) {
     comm.End(ncclCommAbort);
   } else {
@@ -433,7 +433,7 @@ void TakeBack(Comm &comm, Exchange &exchange, const Rank &rank, bool aborts) {
     MUST(ncclCommWindowDeregister(comm[rank], exchange.window(rank)));
     exchange.window(rank) = nullptr;
   }
-  EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(1));
+  EXPECT_LT(Now() - start, kAbortLimit);
 }
 
 void TakeBackAmidPuts(Driver &driver, Comm &comm, bool aborts) {
@@ -457,7 +457,8 @@ void TakeBackAmidPuts(Driver &driver, Comm &comm, bool aborts) {
     std::fill_n(inbox, bytes, kReused);
   }
   driver.Barrier();
-  if (rank.number == 1) EXPECT_EQ(std::count(inbox, inbox + bytes, kReused), bytes);
+  if (rank.number == 0) return;
+  EXPECT_EQ(std::count(inbox, inbox + bytes, kReused), bytes);
 }
 
 JOB_TEST(InKernels, NoPutLandsInAWindowThatWasTakenBack, Only(Needs::kCpu, Threads(2)),

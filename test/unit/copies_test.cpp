@@ -7,10 +7,12 @@
 #include <deque>
 #include <functional>
 #include <random>
+#include <set>
 #include <vector>
 
 extern "C" {
 #include "coll/copies_plan.h"
+#include "coll/types.h"
 }
 
 namespace {
@@ -54,13 +56,14 @@ class Machine {
   }
 
   // One call for the ranks that use this queue, after kernels that use their parts of the stage.
-  void Call(const Group &group, int queue, const std::vector<int> &ranks) {
+  void Call(const Group &group, int queue, const std::vector<int> &ranks,
+            signature collective = {}) {
     std::vector<message_end> ends;
     for (const int rank : ranks) {
       UseStage(queues_[queue], &stage_[rank * kPartBytes]);
       const size_t count = group[rank].size();
       ends.resize(ends.size() + count);
-      plan_ends(rank, rank, group[rank].data(), static_cast<int>(count),
+      plan_ends(rank, rank, collective, group[rank].data(), static_cast<int>(count),
                 ends.data() + ends.size() - count);
     }
     if (ends.empty()) return;
@@ -71,10 +74,35 @@ class Machine {
     EXPECT_EQ(plan_passage(&layout, ends.data(), ends.size(), &sink), ncclSuccess);
   }
 
-  void Call(int rank, const std::vector<message> &messages) {
+  void Call(int rank, const std::vector<message> &messages, signature collective = {}) {
     Group group(kRanks);
     group[rank] = messages;
-    Call(group, rank, {rank});
+    Call(group, rank, {rank}, collective);
+  }
+
+  // Its data is not checked.
+  void Call(int rank, const request &call) {
+    plan moves{};
+    moves.bytes = call.count * data_types[call.type].bytes;
+    moves.rank_count = kRanks;
+    moves.collective = call.collective;
+    moves.root = call.root;
+    char *buffer = spare_.emplace_back(2 * kRanks * moves.bytes).data();
+    std::vector<message> messages(size_t{2} * kRanks);
+    messages.resize(
+        plan_messages(&moves, rank, buffer, buffer + (kRanks * moves.bytes), messages.data()));
+    const auto is_own = [&](const message &one) { return one.peer == rank; };
+    messages.erase(std::remove_if(messages.begin(), messages.end(), is_own), messages.end());
+    Call(rank, messages, signature_of_request(&call));
+  }
+
+  // The notices of a rank that still await the peer's half, as the watch reads them.
+  std::vector<uint64_t> Pending(int rank, int peer) {
+    const channel &in = Channel(peer, rank);
+    std::vector<uint64_t> notices = {Channel(rank, peer).notices[1],
+                                     in.full.whole == 0 ? in.notices[0] : 0};
+    notices.erase(std::remove(notices.begin(), notices.end(), 0), notices.end());
+    return notices;
   }
 
   // Until nothing moves. Gives the number of queues that are stuck.
@@ -96,8 +124,7 @@ class Machine {
     for (const Transfer &transfer : transfers_) EXPECT_EQ(transfer.received, transfer.sent);
     // So a graph can be replayed.
     for (const channel &one : channels_) {
-      EXPECT_EQ(one.room.whole | one.rest.whole | one.full.whole | one.notices[0] | one.notices[1],
-                0U);
+      EXPECT_EQ(one.room.whole | one.full.whole | one.notices[0] | one.notices[1], 0U);
     }
   }
 
@@ -158,6 +185,7 @@ class Machine {
   std::vector<channel> channels_{size_t{kRanks} * kRanks};
   std::vector<char> stage_ = std::vector<char>(kRanks * kPartBytes);
   std::deque<Transfer> transfers_;
+  std::deque<std::vector<char>> spare_;
 };
 
 void ForEachSeed(void (*test)(Machine &)) {
@@ -225,6 +253,61 @@ TEST(CopyPlan, ARepeatedExchangeMayBeCutAfterAnyRepetition) {
   });
 }
 
+request RandomMove(Machine &machine) {
+  constexpr std::array kMoves = {COLLECTIVE_BROADCAST, COLLECTIVE_SCATTER, COLLECTIVE_GATHER,
+                                 COLLECTIVE_ALL_GATHER, COLLECTIVE_ALL_TO_ALL};
+  request call = {1 + static_cast<uint64_t>(machine.Below(3)),
+                  static_cast<ncclDataType_t>(machine.Below(ncclNumTypes)), OPERATION_SUM,
+                  kMoves.at(machine.Below(kMoves.size())), 0};
+  if (HAS_FLOW(call, FROM_ROOT | TO_ROOT)) call.root = machine.Below(kRanks);
+  return call;
+}
+
+TEST(CopyPlan, CollectivesFinishWithTheirWitnesses) {
+  ForEachSeed([](Machine &machine) {
+    for (int i = 0; i < 4; i++) {
+      const request call = RandomMove(machine);
+      for (int rank = 0; rank < kRanks; rank++) machine.Call(rank, call);
+    }
+  });
+}
+
+// In one respect, so that the messages often stay alike.
+request Changed(Machine &machine, request call) {
+  const request other = RandomMove(machine);
+  const int respect = machine.Below(4);
+  if (respect == 0) call.count = other.count;
+  if (respect == 1) call.type = other.type;
+  if (respect == 2) call.collective = other.collective;
+  if (respect == 3) call.root = machine.Below(kRanks);
+  if (!HAS_FLOW(call, FROM_ROOT | TO_ROOT)) call.root = 0;
+  return call;
+}
+
+TEST(CopyPlan, RanksThatDisagreeLeaveTwoThatAwaitEachOtherInDifferentCalls) {
+  for (unsigned seed = 0; seed < 5 * kSeeds && !HasFailure(); seed++) {
+    SCOPED_TRACE(seed);
+    Machine machine(seed);
+    const request usual = RandomMove(machine);
+    std::set<uint64_t> calls;
+    for (int rank = 0; rank < kRanks; rank++) {
+      const request call = machine.Below(3) == 0 ? Changed(machine, usual) : usual;
+      const signature whole = signature_of_request(&call);
+      EXPECT_EQ(call_of_notice(notice_of_call(whole)).kind, whole.kind);
+      calls.insert(notice_of_call(whole));
+      machine.Call(rank, call);
+    }
+    machine.Run();
+    bool is_shown = false;
+    for (int pair = 0; pair < kRanks * kRanks; pair++) {
+      const std::vector<uint64_t> one = machine.Pending(pair / kRanks, pair % kRanks);
+      const std::vector<uint64_t> other = machine.Pending(pair % kRanks, pair / kRanks);
+      is_shown |= !one.empty() && !other.empty() && one[0] != other[0];
+    }
+    EXPECT_EQ(is_shown, calls.size() > 1);
+  }
+}
+
 void ExpectStall(size_t sent, size_t awaited) {
   SCOPED_TRACE(testing::Message() << sent << " bytes sent, " << awaited << " awaited");
   Machine machine(sent);
@@ -235,8 +318,8 @@ void ExpectStall(size_t sent, size_t awaited) {
   // What the watch goes by.
   channel &stuck = machine.Channel(0, 1);
   EXPECT_NE(stuck.room.whole, 0U);
-  EXPECT_EQ(stuck.notices[1], sent + 1);
-  EXPECT_EQ(stuck.notices[0], awaited + 1);
+  EXPECT_EQ(call_of_notice(stuck.notices[1]).count, sent);
+  EXPECT_EQ(call_of_notice(stuck.notices[0]).count, awaited);
 
   stuck.room.halves.is_void = stuck.rest.halves.is_void = stuck.full.halves.is_void = 1;
   EXPECT_EQ(machine.Run(), 0);

@@ -88,7 +88,7 @@ ncclResult_t engines_start(struct engines *engines) {
   INFO(SUBSYS_INIT, "rank %d has %d %s queues, %d of them served by a helper thread", engines->rank,
        engines->queue_count, engines->anvil.queue_count > 0 ? "SDMA" : "proxy", for_helper);
   if (for_helper > 0) TRY(helper_start(engines));
-  return service_start(&engines->watch, "stalls", watch_queues, engines, -1);
+  return patrol_take_on(&engines->watch, watch_queues, engines);
 }
 
 // The pinned memory can have another address on the device. SDMA queues' own memory does not.
@@ -138,7 +138,7 @@ ncclResult_t engines_publish(struct engines *engines, char *const *heaps, uint32
 
 void engines_close(struct engines *engines) {
   helper_stop(engines);
-  service_stop(&engines->watch);
+  patrol_give_up(&engines->watch);
   engines_drop_queues(engines);
   if (engines->host_memory_on_device)
     engines->device->backend->memory->unpin(engines->device, engines->host_memory.base);

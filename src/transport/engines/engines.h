@@ -47,7 +47,7 @@ struct engines {
   struct mapping host_memory;
   char *host_memory_on_device;
 
-  struct service watch;
+  struct duty watch;
   pthread_t helper;
   bool has_helper;
   sem_t alarm;

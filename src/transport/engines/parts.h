@@ -21,7 +21,7 @@ void packets_drop_late(const struct engines *engines, const struct engine_queue 
 // Carries out the packets up to `end`, but for such transfers.
 void packets_run(const struct engines *engines, const struct engine_queue *queue, uint64_t end);
 
-// One round of a service: makes a stalled queue the communicator's failure.
+// One round of the patrol: makes a stalled queue the communicator's failure.
 void watch_queues(void *context);
 
 #endif
