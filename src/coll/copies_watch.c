@@ -102,7 +102,7 @@ static void note_waits(const struct shared_board *board, int rank) {
     const struct post post = post_of(board, rank, peer, sends);
     const uint64_t notice = notice_of(post);
     if ((notice & seen) == 0 || !(sends ? lacks_room(post) : is_pending(post))) continue;
-    waits_note_in_copies(board, rank, peer, sends, call_of_notice(notice & ~seen).count,
+    waits_note_in_copies(board, rank, peer, sends, call_of_notice(notice & ~seen),
                          post.channel->sightings[sends]);
   }
 }

@@ -6,6 +6,7 @@
 #include "coll/plan.h"
 #include "coll/receipts.h"
 #include "coll/tally.h"
+#include "coll/watch/watch.h"
 #include "transport/engines/engines.h"
 #include "transport/mapped.h"
 
@@ -58,6 +59,7 @@ struct crew {
   const char *gin_refusal;  // why there are no one-sided calls, or NULL
   bool shares_a_gpu;        // among its own ranks
   struct mapped_transport transport;
+  struct watch watch;
 };
 
 // Takes a seat in the crew that is forming under this id, or in a new one. A NULL id forms its own.

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coll/watch/issues.h"
 #include "core/error.h"
 
 bool queues_can_share_launch(const struct queue *a, const struct queue *b) {
@@ -129,6 +130,7 @@ static ncclResult_t start_several(struct task **tasks, int count) {
 }
 
 ncclResult_t tasks_launch(struct task **tasks, int count) {
+  for (int i = 0; i < count; i++) issues_log(tasks[i]);
   if (!all_agree(tasks, count)) {
     for (int i = 0; i < count; i++) tasks[i]->seat->was_refused = true;
     return ncclSuccess;

@@ -32,7 +32,7 @@ static struct receipt issue_receipt(struct seat *seat, const struct queue *queue
 
 static void log_call(const struct seat *seat, const struct queue *queue, uint32_t kind, int peer,
                      int signal, uint64_t count) {
-  bulletin_log_call(&seat->crew->transport.board.bulletin->ranks[seat->rank],
+  bulletin_log_call(&seat->crew->transport.board.bulletin->ranks[seat->rank].log,
                     (struct signature){count, kind + (signal * SIGNAL_IN_KIND)}, peer,
                     queue->capture != 0 ? CALL_IS_CAPTURED : 0);
 }

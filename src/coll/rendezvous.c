@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/log.h"
 #include "core/thread.h"
+#include "transport/waits.h"
 
 enum {
   YIELD_MICROSECONDS = 2000,
@@ -124,10 +125,25 @@ static void warn_of_early_launch(const struct seat *seat) {
       seat->rank, count_neighbours(seat), seat->device->hardware_queues);
 }
 
+static void note_wait(const struct task *task, const struct seat *awaited, int64_t waited) {
+  const struct crew *crew = task->seat->crew;
+  const struct shared_board *board = &crew->transport.board;
+  char activity[HOST_ACTIVITY_BYTES] = "";
+  struct text text = TEXT_IN(activity);
+  text_append(&text, task->messages ? "starting a Send or Recv" : "starting ");
+  if (!task->messages) signature_describe(task->schedule.plan.signature, &text);
+  const uint64_t place = BULLETIN_READ(board->bulletin->ranks[task->seat->rank].log.count);
+  for (int rank = 0; rank < crew->shape.rank_count; rank++) {
+    if (crew->seats[rank] == awaited || should_wait(task, crew->seats[rank], waited))
+      waits_note_on_host(board, task->seat->rank, rank, activity, place);
+  }
+}
+
 static bool is_due(struct task *own, int64_t waited) {
   if (own->taken) return false;
   const struct seat *awaited = find_awaited(own, waited);
   if (!awaited) return true;
+  if (waited > PATIENCE_MICROSECONDS) note_wait(own, awaited, waited);
   if (!waits_for_itself(own, awaited, waited)) return false;
   warn_of_early_launch(own->seat);
   return true;
@@ -184,11 +200,7 @@ static ncclResult_t finish(struct task **tasks, int count, ncclResult_t result) 
   if (result == ncclSuccess) result = tasks_launch(tasks, count);
   if (is_news) note_messages(crew, tasks, count);
   for (int i = 0; i < count; i++) {
-    struct seat *seat = tasks[i]->seat;
-    if (result != ncclSuccess) {
-      seat->launch_error = result;
-      board_mark_departure(&crew->transport.board, seat->rank, RANK_REVOKED);
-    }
+    if (result != ncclSuccess) crew_withdraw(tasks[i]->seat, result);
     // The task's own thread may return at once.
     atomic_store_explicit(&tasks[i]->result, result, memory_order_release);
   }

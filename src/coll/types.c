@@ -47,6 +47,20 @@ struct signature signature_of_message(uint64_t bytes, bool sends) {
   return (struct signature){bytes, sends ? SIGNATURE_SEND : SIGNATURE_RECV};
 }
 
+static struct request request_of(struct signature signature) {
+  const uint32_t kind = signature.kind;
+  return (struct request){signature.count, (uint8_t)(kind >> TYPE_SHIFT),
+                          (uint8_t)(kind >> OPERATION_SHIFT), (uint8_t)kind,
+                          (int)(kind >> ROOT_SHIFT)};
+}
+
+uint64_t signature_bytes(struct signature signature, int rank_count) {
+  const struct request call = request_of(signature);
+  if (call.type >= ncclNumTypes) return 0;
+  return call.count * data_types[call.type].bytes *
+         (HAS_FLOW(call, SEND_SLICED | RECV_SLICED) ? rank_count : 1);
+}
+
 void signature_describe(struct signature signature, struct text *text) {
   const uint32_t kind = signature.kind;
   if (kind == SIGNATURE_SEND || kind == SIGNATURE_RECV) {
@@ -54,9 +68,7 @@ void signature_describe(struct signature signature, struct text *text) {
                 signature.count);
     return;
   }
-  const struct request call = {signature.count, (uint8_t)(kind >> TYPE_SHIFT),
-                               (uint8_t)(kind >> OPERATION_SHIFT), (uint8_t)kind,
-                               (int)(kind >> ROOT_SHIFT)};
+  const struct request call = request_of(signature);
   if (!collective_name(call.collective) || call.type >= ncclNumTypes ||
       call.operation > OPERATION_SCALED_SUM) {
     text_append(text, "an unknown call");

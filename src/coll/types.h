@@ -28,6 +28,8 @@ const char *collective_name(enum collective collective);
 
 struct signature signature_of_request(const struct request *request);
 struct signature signature_of_message(uint64_t bytes, bool sends);
+// A bound on the data that one rank of a collective sends or receives.
+uint64_t signature_bytes(struct signature signature, int rank_count);
 // Accepts any bits, as a signature may come from a peer.
 void signature_describe(struct signature signature, struct text *text);
 

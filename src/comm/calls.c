@@ -6,11 +6,7 @@
 #include "core/error.h"
 
 static ncclResult_t conclude(struct ncclComm *comm, ncclResult_t result) {
-  if (result == ncclSuccess) {
-    result = health_after_call(comm);
-  } else if (result == ncclRemoteError && board_has_failed(&comm->seat->crew->transport.board)) {
-    result = health_of(comm);
-  }
+  result = health_after_call(comm, result);
   comm_release(comm);
   return result;
 }

@@ -36,6 +36,7 @@ static void leave_seat(struct ncclComm *comm) {
 
 void comm_conclude_init(struct ncclComm *comm, ncclResult_t result) {
   if (result == ncclSuccess) {
+    watch_start(comm->seat, &comm->config, comm->hash);
     comm->ready = true;
   } else {
     leave_seat(comm);
@@ -132,7 +133,9 @@ static ncclResult_t read_state(struct ncclComm *comm) {
   TRY(comm->background_error);
   if (!comm->ready) return ncclInProgress;
   log_set_device(comm->ordinal);
-  return comm->halted ? ncclSuccess : health_of(comm);
+  if (comm->halted) return ncclSuccess;
+  watch_check_device(comm->seat);
+  return health_of(comm);
 }
 
 // Not as a user, as a thread that polls would keep comm_await_silence waiting.
@@ -195,6 +198,7 @@ ncclResult_t comm_destroy(struct ncclComm *comm) {
 
 static void *reap(void *argument) {
   struct ncclComm *comm = argument;
+  if (comm->ready) windows_take_back(comm);
   await_zero(&comm->holders);
   if (comm->ready) {
     // Its init may have succeeded only just now.

@@ -4,10 +4,11 @@
 
 #include "comm/comm.h"
 
-// The cause is reported the first time.
+// The cause becomes the last error. It is logged the first time, with the recent calls.
 ncclResult_t health_of(struct ncclComm *comm);
-// For a call that was just submitted: a failure that began after it had ended is not its own.
-ncclResult_t health_after_call(struct ncclComm *comm);
+// For a call whose submission has just given `result`. A failure that began after it had ended is
+// not its own.
+ncclResult_t health_after_call(struct ncclComm *comm, ncclResult_t result);
 // To follow "rank N".
 const char *health_describe_fate(enum presence presence);
 

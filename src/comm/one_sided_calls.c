@@ -51,7 +51,7 @@ ncclResult_t one_sided_call_start(struct one_sided_call *call) {
   ncclResult_t result = start(call);
   if (result == ncclSystemError || result == ncclUnhandledCudaError)
     crew_withdraw(call->comm->seat, result);
-  if (result == ncclSuccess) result = health_after_call(call->comm);
+  result = health_after_call(call->comm, result);
   one_sided_call_discard(call);
   return result;
 }

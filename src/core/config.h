@@ -38,6 +38,7 @@ struct config {
   int blocking;                    // 0, 1 or CONFIG_UNSET
   int init_timeout_seconds;        // 0 for no limit
   int stall_warning_milliseconds;  // 0 for never
+  int call_timeout_milliseconds;   // 0 for no limit
   char host_id[CONFIG_TEXT_BYTES];
   char comm_id[CONFIG_TEXT_BYTES];
   char socket_ifname[CONFIG_TEXT_BYTES];

@@ -10,6 +10,13 @@
 static char latest_of_process[ERROR_TEXT_BYTES];
 static _Thread_local char latest_of_thread[ERROR_TEXT_BYTES];
 
+void error_restate(const char message[ERROR_TEXT_BYTES]) {
+  memcpy(latest_of_thread, message, ERROR_TEXT_BYTES);
+  process_lock();
+  memcpy(latest_of_process, message, ERROR_TEXT_BYTES);
+  process_unlock();
+}
+
 void error_report(const char *file, int line, int system_error, const char *format, ...) {
   const int callers_errno = errno;
   // Not written in place, as an argument may be this thread's previous text.
@@ -21,10 +28,7 @@ void error_report(const char *file, int line, int system_error, const char *form
   va_end(arguments);
   if (system_error != 0) text_append_errno(&text, system_error);
 
-  memcpy(latest_of_thread, message, sizeof message);
-  process_lock();
-  memcpy(latest_of_process, message, sizeof message);
-  process_unlock();
+  error_restate(message);
   log_write_warning(file, line, "%s", message);
   errno = callers_errno;
 }

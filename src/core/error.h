@@ -12,6 +12,9 @@ enum { ERROR_TEXT_BYTES = 512 };
 void error_report(const char *file, int line, int system_error, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
+// Makes an error that has been logged before the latest again.
+void error_restate(const char message[ERROR_TEXT_BYTES]);
+
 // The latest error of this thread, and that of the process. The text is the thread's own copy.
 const char *error_text_of_thread(void);
 const char *error_text_of_process(void);

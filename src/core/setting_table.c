@@ -190,6 +190,14 @@ const struct setting settings[] = {
      FIELD(stall_warning_milliseconds),
      .help = "Milliseconds that an init or a call waits for other ranks before one warning names "
              "them. 0 never warns."},
+    {.name = "PARTCCL_CALL_TIMEOUT_MS",
+     .type = SETTING_INTEGER,
+     .default_value = "0",
+     .minimum = 0,
+     .maximum = INT_MAX,
+     FIELD(call_timeout_milliseconds),
+     .help = "Milliseconds that a call waits for other ranks before the communicator fails on all "
+             "of them with ncclTimeout. 0 sets no limit."},
     {.name = "NCCL_HOSTID",
      .type = SETTING_TEXT,
      FIELD(host_id),

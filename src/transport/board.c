@@ -67,7 +67,8 @@ void board_mark_stall(const struct shared_board *board, int rank, int engine, in
   mark_fault(board, rank, FAULT_STALLED_QUEUE, peer < 0 ? rank : peer);
 }
 
-bool board_mark_verdict(const struct shared_board *board, ncclResult_t result, const char *cause) {
+bool board_mark_verdict(const struct shared_board *board, ncclResult_t result,
+                        const struct rank_set *culprits, const char *cause) {
   struct bulletin *bulletin = board->bulletin;
   uint32_t none = ncclSuccess;
   if (board_has_failed(board) ||
@@ -76,6 +77,7 @@ bool board_mark_verdict(const struct shared_board *board, ncclResult_t result, c
     return false;
   }
   snprintf(bulletin->cause, sizeof bulletin->cause, "%s", cause);
+  bulletin->culprits = *culprits;
   WRITE(bulletin->verdict, result);
   WRITE(board->on_host->failed, 1);
   open_gates(board, OPEN_FOR_GOOD);

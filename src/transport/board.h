@@ -71,7 +71,8 @@ void board_mark_loss(const struct shared_board *board, int rank, int culprit);
 // `peer` is -1 if the engine was past all its transfers.
 void board_mark_stall(const struct shared_board *board, int rank, int engine, int peer);
 // Fails all ranks with this result and cause, unless they have failed already. True if it did.
-bool board_mark_verdict(const struct shared_board *board, ncclResult_t result, const char *cause);
+bool board_mark_verdict(const struct shared_board *board, ncclResult_t result,
+                        const struct rank_set *culprits, const char *cause);
 // Makes streams pass their gates, so that kernels do the waiting.
 void board_prop_gates(const struct shared_board *board, bool open);
 

@@ -42,9 +42,9 @@ struct standing {
   uint32_t since_round;      // the wait began before this round did
   uint32_t noted_round;      // all its kernel's notes are at least this new; or 0
   uint32_t confirmed_round;  // each wait has polled in vain since this round began; or 0
-  uint32_t padding;
-  uint64_t amounts[2];                 // the largest in each of these sets' notes
-  struct rank_set peers[2];            // that it waits for. Index 1 has those that it sends to
+  uint32_t kind;             // of a call by copies, whose count is among the amounts
+  uint64_t amounts[2];       // the largest in each of these sets' notes
+  struct rank_set peers[2];  // that it waits for. Index 1 has those that it sends to
   char activity[HOST_ACTIVITY_BYTES];  // on the host
 };
 
@@ -68,7 +68,9 @@ struct bulletin_rank {
   __attribute__((aligned(BULLETIN_ALIGNMENT))) uint64_t edition;  // odd while the next is written
   struct standing standing;
   struct identity identity;
-  uint32_t copies_round;  // of its latest note on a message by copies
+  uint32_t copies_round;  // of its latest note on a call by copies
+  uint32_t copies_kind;
+  struct issue_log replays;  // those by copies that the watch has seen
   struct host_wait host_wait;
 };
 
@@ -76,8 +78,10 @@ struct bulletin {
   uint64_t magic;  // written once init has succeeded
   uint64_t hash;
   uint32_t rank_count;
+  uint32_t first_number;  // of the kernels' collectives
   uint32_t verdict;  // an ncclResult_t that a host has found, or ncclInProgress while it writes
   char cause[ERROR_TEXT_BYTES];
+  struct rank_set culprits;
   uint64_t alarm;  // the stall that was last shown in full: its first round, and then its rank
   struct bulletin_rank ranks[];
 };
@@ -93,10 +97,9 @@ void bulletin_post_standing(struct bulletin_rank *rank, const struct standing *s
 // If its writer is held up in the middle, the rank seems not to wait.
 struct standing bulletin_standing(const struct bulletin_rank *rank);
 
-// `peer` is 0 in a collective. src/coll/launch.c logs collectives and messages, also by copies.
-static inline void bulletin_log_call(struct bulletin_rank *rank, struct signature signature,
-                                     int peer, unsigned manner) {
-  struct issue_log *log = &rank->log;
+// `peer` is 0 in a collective.
+static inline void bulletin_log_call(struct issue_log *log, struct signature signature, int peer,
+                                     unsigned manner) {
   const uint64_t count = BULLETIN_READ(log->count);
   struct issued_call *call = &log->calls[count % RECENT_CALLS];
   BULLETIN_WRITE(call->record.count, signature.count);
