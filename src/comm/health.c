@@ -107,10 +107,14 @@ static struct diagnosis describe_launch_error(const struct ncclComm *comm, ncclR
 
 static struct diagnosis diagnose(const struct ncclComm *comm, struct text *text) {
   const ncclResult_t launch_error = comm->seat->launch_error;
-  if (launch_error != ncclSuccess) return describe_launch_error(comm, launch_error, text);
   const ncclResult_t verdict = board_read(&board_of(comm)->bulletin->verdict);
-  if (verdict == ncclSuccess || verdict == ncclInProgress) return describe_fault(comm, text);
-  return describe_verdict(comm, verdict, text);
+  // A verdict also ends a launch that waits for a peer's host.
+  if (verdict != ncclSuccess && verdict != ncclInProgress &&
+      (launch_error == ncclSuccess || launch_error == ncclRemoteError)) {
+    return describe_verdict(comm, verdict, text);
+  }
+  if (launch_error != ncclSuccess) return describe_launch_error(comm, launch_error, text);
+  return describe_fault(comm, text);
 }
 
 __attribute__((cold, noinline)) static ncclResult_t report(struct ncclComm *comm) {
