@@ -48,6 +48,10 @@ void ration_spare_sockets(bool spares) {
   spares_sockets = spares;
 }
 
+long ration_requests(void) {
+  return requests;
+}
+
 struct refusals ration_refusals(void) {
   return (struct refusals){first_refusal, refused_a_socket};
 }

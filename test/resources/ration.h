@@ -27,6 +27,7 @@ void ration_end(void);
 // While set, requests for sockets are granted and not counted.
 void ration_spare_sockets(bool spares);
 // Since the ration began.
+long ration_requests(void);
 struct refusals ration_refusals(void);
 struct account ration_account(void);
 

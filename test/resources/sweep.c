@@ -1,4 +1,5 @@
 // Each request for a resource fails in turn, in one process.
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include "scenario.h"
 #include "tests.h"
 
-enum { QUICK_STRIDE = 13, QUICK_DEVICE_STRIDE = 3 };
+enum { QUICK_STRIDE = 3, SCATTERING_PRIME = 7919 };
 
 struct sweep {
   struct layout layout;
@@ -35,9 +36,8 @@ static const struct sweep device_sweeps[DEVICE_SWEEPS] = {
 };
 
 static struct sweep sweep;
-static struct ration ration;
-static int stride;
-static int64_t deadline;
+static bool only_on_device;
+static long start;
 
 static bool names_victim(const char *text) {
   const int ranks = job->rank_count / sweep.layout.processes;
@@ -82,7 +82,7 @@ static bool run_trial(struct driver *driver, long request, enum step end) {
   // An error of the test's own, so that no earlier trial's text counts.
   ncclGetVersion(NULL);
   barrier();
-  if (rations(driver)) ration_begin((struct ration){request, sweep.lasts, ration.only_on_device});
+  if (rations(driver)) ration_begin((struct ration){request, sweep.lasts, only_on_device});
   for (enum step step = 0; step < end; step++) {
     // Its peers would wait for the time limit.
     ration_spare_sockets(!options.is_thorough && (step == STEP_INIT || step == STEP_SPLIT));
@@ -111,72 +111,87 @@ static void check_holdings(const struct driver *driver, struct holdings *norm) {
   if (leads_process(driver->number)) holdings_compare(norm, trial);
 }
 
-static bool has_time(void) {
-  return options.is_thorough || now() < deadline;
+// Gives the number of requests in a life without failures.
+static int count_requests(struct driver *driver) {
+  run_trial(driver, LONG_MAX, STEPS);
+  return sum_over_drivers(driver->number, rations(driver) ? (int)ration_requests() : 0);
+}
+
+static int64_t time_limit(void) {
+  return options.is_thorough ? INT64_MAX : now() + ((int64_t)options.seconds * SECOND);
+}
+
+// It jumps about, so that a sweep which is cut short has still been everywhere.
+static long request_of_trial(long trial, long requests) {
+  return 1 + ((start + (trial * SCATTERING_PRIME)) % requests);
 }
 
 static void sweep_all(int number) {
   struct driver driver;
   driver_open(&driver, number, sweep.blocks);
   run_unrationed(&driver, STEPS);
+  const int requests = count_requests(&driver);
+  CHECK(requests > 0);
   struct holdings norm = {0};
   if (leads_process(number)) norm = holdings_at_rest();
-  const int64_t end = now() + ((int64_t)options.seconds * SECOND);
+  const int64_t end = time_limit();
   int trials = 0;
-  bool struck = true;
-  for (long request = ration.first_refused; struck; request += stride) {
-    struck = run_trial(&driver, request, STEPS);
-    trials += struck;
+  // Their number varies a little, so it goes on beyond it until a life makes fewer.
+  for (bool goes_on = true; goes_on; trials++) {
+    const bool is_beyond = trials >= requests;
+    goes_on =
+        run_trial(&driver, is_beyond ? trials + 1 : request_of_trial(trials, requests), STEPS) ||
+        !is_beyond;
     check_holdings(&driver, &norm);
-    if (sum_over_drivers(number, !options.is_thorough && now() > end) > 0) break;
+    goes_on &= sum_over_drivers(number, now() > end) == 0;
   }
-  CHECK(trials > 0);
   if (number == 0)
-    dprintf(STDOUT_FILENO, "%s: %d trials%s\n", test_name, trials, struck ? ", cut short" : "");
+    dprintf(STDOUT_FILENO, "%s: %d trials of %d requests\n", test_name, trials, requests);
 }
 
 // What a process takes only once can fail only in its first init, and must then work in the next.
 static void try_first_use(int number) {
   struct driver driver;
   driver_open(&driver, number, sweep.blocks);
-  job->moment = run_trial(&driver, ration.first_refused, STEP_SMALL);
+  job->moment = run_trial(&driver, start, STEP_SMALL);
   run_unrationed(&driver, STEP_LARGE);
   if (leads_process(number)) CHECK(holdings_at_rest().account.mapped_bytes == 0);
 }
 
-static void prepare(struct sweep chosen, bool only_on_device, int quick_stride, int variant) {
+static void prepare(struct sweep chosen, bool on_device, int variant) {
   sweep = chosen;
-  stride = options.is_thorough ? 1 : quick_stride;
-  ration = (struct ration){1 + ((options.seed + (5U * variant)) % stride),
-                           .only_on_device = only_on_device};
-  deadline = now() + ((int64_t)options.seconds * SECOND);
+  only_on_device = on_device;
+  unsigned seed = (options.seed * SWEEPS) + variant;
+  start = rand_r(&seed);
   if (sweep.has_helpers) setenv("NCCL_GIN_TYPE", "2", 1);
-  setenv("PARTCCL_INIT_TIMEOUT", options.is_thorough && !only_on_device ? "3" : "20", 0);
+  setenv("PARTCCL_INIT_TIMEOUT", options.is_thorough && !on_device ? "3" : "20", 0);
 }
 
-static void sweep_first_use(void) {
+static void sweep_first_use(int stride) {
+  const int64_t end = time_limit();
+  start = 1 + (start % stride);
   do {
     job_run(sweep.layout, try_first_use);
-    ration.first_refused += stride;
-  } while (job->moment && has_time());
+    start += stride;
+  } while (job->moment && now() < end);
 }
 
 void test_sweep(int variant) {
-  prepare(sweeps[variant], false, QUICK_STRIDE, variant);
+  prepare(sweeps[variant], false, variant);
   job_run(sweep.layout, sweep_all);
 }
 
 void test_device_sweep(int variant) {
-  prepare(device_sweeps[variant], true, QUICK_DEVICE_STRIDE, variant);
+  prepare(device_sweeps[variant], true, variant);
   job_run(sweep.layout, sweep_all);
 }
 
 void test_first_use(int variant) {
-  prepare(sweeps[variant], false, QUICK_DEVICE_STRIDE, variant);
-  sweep_first_use();
+  prepare(sweeps[variant], false, variant);
+  sweep_first_use(options.is_thorough ? 1 : QUICK_STRIDE);
 }
 
 void test_device_first_use(int variant) {
-  prepare(device_sweeps[2], true, 1, variant);
-  sweep_first_use();
+  prepare(device_sweeps[2], true, variant);
+  sweep_first_use(1);
 }
