@@ -14,6 +14,8 @@ enum { EXCUSE_NONE, EXCUSE_BEING_WRITTEN, EXCUSE_READY };
 struct mailbox {
   uint64_t rounds;  // posted
   char records[BANKS][GATHER_RECORD_BYTES];
+  _Atomic uint64_t declined_topic;
+  char reason_to_decline[ERROR_TEXT_BYTES];
   atomic_int excuse_state;
   char excuse[ERROR_TEXT_BYTES];
 };
@@ -93,4 +95,21 @@ void gather_leave_excuse(const struct gather *gather, int rank, const char *caus
 const char *gather_excuse(const struct gather *gather, int rank) {
   const struct mailbox *mailbox = mailbox_of(gather, rank);
   return mailbox->excuse_state == EXCUSE_READY ? mailbox->excuse : "";
+}
+
+void gather_decline(const struct gather *gather, int rank, uint64_t topic) {
+  struct mailbox *mailbox = mailbox_of(gather, rank);
+  __attribute__((aligned(8))) char reason[ERROR_TEXT_BYTES] = "";
+  snprintf(reason, sizeof reason, "%s", error_text_of_thread());
+  bulletin_copy(mailbox->reason_to_decline, reason, sizeof reason);
+  mailbox->declined_topic = topic;
+}
+
+ncclResult_t gather_check_declined(const struct gather *gather, int rank, uint64_t topic,
+                                   const char *what) {
+  const struct mailbox *mailbox = mailbox_of(gather, rank);
+  if (topic == 0 || mailbox->declined_topic != topic) return ncclSuccess;
+  __attribute__((aligned(8))) char reason[ERROR_TEXT_BYTES];
+  bulletin_copy(reason, mailbox->reason_to_decline, sizeof reason);
+  return FAIL(ncclRemoteError, "%s failed on rank %d: %.*s", what, rank, ERROR_TEXT_BYTES, reason);
 }

@@ -39,4 +39,11 @@ void gather_leave_excuse(const struct gather *gather, int rank, const char *caus
 // To end a sentence with: empty, or a colon and the cause.
 const char *gather_excuse(const struct gather *gather, int rank);
 
+// Tells the others, with this thread's latest error, that the rank will miss a meeting held
+// elsewhere. It needs no resources, so it works when no socket can be had.
+void gather_decline(const struct gather *gather, int rank, uint64_t topic);
+// Fails, for the call named `what`, if that is the latest topic which the rank has declined.
+ncclResult_t gather_check_declined(const struct gather *gather, int rank, uint64_t topic,
+                                   const char *what);
+
 #endif

@@ -1,7 +1,7 @@
 # The shipped objects, with their own calls for resources passed through ration.c.
 set(rationed malloc calloc realloc reallocarray free tsearch mmap munmap memfd_create ftruncate
   socket accept4 eventfd epoll_create1 epoll_ctl fcntl sendmsg recvmsg fopen getifaddrs
-  pthread_create hwloc_topology_init hwloc_bitmap_alloc dlsym)
+  pthread_create hwloc_topology_init hwloc_bitmap_alloc dlsym clock_gettime epoll_wait)
 list(TRANSFORM rationed PREPEND LINKER:--wrap=)
 add_library(nccl_rationed SHARED ration.c device_ration.c ${PROJECT_SOURCE_DIR}/src/core/flavor.c)
 target_link_libraries(nccl_rationed PRIVATE partccl_objects PUBLIC partccl_headers)
@@ -10,8 +10,10 @@ target_link_options(nccl_rationed PRIVATE ${rationed}
 
 add_executable(resources_test
   children.c confinement.c cycles.c holdings.c job.c main.c scenario.c sweep.c waits.c)
-target_compile_definitions(resources_test PRIVATE
-  PARTCCL_NO_VENDOR_HEADERS SANITIZED=$<BOOL:${PARTCCL_SANITIZE}>)
+target_compile_definitions(resources_test PRIVATE PARTCCL_NO_VENDOR_HEADERS)
+if(PARTCCL_SANITIZE)
+  target_compile_definitions(resources_test PRIVATE PARTCCL_SANITIZED)
+endif()
 target_compile_options(resources_test PRIVATE -O1)
 target_link_libraries(resources_test PRIVATE nccl_rationed partccl_client Threads::Threads)
 # So that bin/ and lib/ can be copied to a machine with a GPU.

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-// A root waits this long for the ranks that have not heard of a failure.
-enum { REST_PATIENCE = 15 * SECOND };
+// After a failure a root stays for the ranks that have not heard of it. That time is skipped.
+enum { PATIENCE = 10 * SECOND };
 
 long count_entries(const char *directory, bool (*counts)(const char *path)) {
   DIR *entries = opendir(directory);
@@ -40,9 +40,10 @@ bool is_helper_thread(const char *path) {
 }
 
 struct holdings holdings_at_rest(void) {
-  const int64_t deadline = now() + REST_PATIENCE;
+  const int64_t deadline = now() + PATIENCE;
   while (count_entries("/proc/self/task", is_helper_thread) > 0) {
     CHECK(now() < deadline);
+    ration_skip_second();
     pause_for(MILLISECOND);
   }
   return (struct holdings){ration_account(), count_entries("/proc/self/fd", NULL)};

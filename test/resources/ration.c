@@ -15,6 +15,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 // Relaxed, so that counting hides no race from ThreadSanitizer.
@@ -28,6 +29,7 @@ static atomic_bool spares_sockets;
 static atomic_bool refused_a_socket;
 static const char *_Atomic first_refusal;
 static const char *backing_directory;
+static atomic_long skipped_seconds;
 static atomic_long blocks;
 static atomic_long mapped_bytes;
 
@@ -58,6 +60,10 @@ struct refusals ration_refusals(void) {
 
 struct account ration_account(void) {
   return (struct account){blocks, mapped_bytes, ration_device_objects()};
+}
+
+void ration_skip_second(void) {
+  ADD(skipped_seconds, 1);
 }
 
 void ration_back_memory_by(const char *directory) {
@@ -116,6 +122,8 @@ REAL(socket);
 REAL(epoll_ctl);
 REAL(fcntl);
 REAL(recvmsg);
+REAL(clock_gettime);
+REAL(epoll_wait);
 
 static void *counted(void *block, bool is_new) {
   ADD(blocks, block && is_new);
@@ -195,5 +203,18 @@ ssize_t __wrap_recvmsg(int socket, struct msghdr *message, int flags) {
   message->msg_controllen = 0;
   message->msg_flags |= MSG_CTRUNC;
   return bytes;
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time) {
+  const int result = __real_clock_gettime(clock, time);
+  if (clock == CLOCK_MONOTONIC)
+    time->tv_sec += atomic_load_explicit(&skipped_seconds, memory_order_relaxed);
+  return result;
+}
+
+// It wakes early, so that its caller sees the skipped time.
+int __wrap_epoll_wait(int poller, struct epoll_event *events, int count, int milliseconds) {
+  enum { LONGEST = 20 };
+  return __real_epoll_wait(poller, events, count, milliseconds > LONGEST ? LONGEST : milliseconds);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses,misc-use-internal-linkage)

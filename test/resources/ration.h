@@ -31,6 +31,8 @@ long ration_requests(void);
 struct refusals ration_refusals(void);
 struct account ration_account(void);
 
+// Puts the library's clock forward.
+void ration_skip_second(void);
 // Shared memory then comes from the file system of this directory.
 void ration_back_memory_by(const char *directory);
 

@@ -46,7 +46,8 @@ static bool names_victim(const char *text) {
     snprintf(name, sizeof name, "rank %d", rank);
     if (strstr(text, name)) return true;
   }
-  return sweep.victim == 0 && strstr(text, "the process that made the unique id");
+  // A root may fail before it knows its own rank.
+  return strstr(text, "the process at which the ranks meet");
 }
 
 static const char *fault_in(const struct outcome *outcome, int driver, enum step step) {

@@ -6,6 +6,12 @@
 
 enum { EXIT_SKIPPED = 77 };
 
+#ifdef PARTCCL_SANITIZED
+enum { SANITIZED = true };
+#else
+enum { SANITIZED = false };
+#endif
+
 extern struct options {
   bool is_thorough;
   unsigned seed;
