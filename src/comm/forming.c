@@ -102,15 +102,9 @@ static ncclResult_t equip_crew(const struct forming *forming, struct crew *crew)
   return mapped_offer(transport);
 }
 
-// Memory is fetched in rank order, so the wait is for the first rank whose arena is missing.
 static ncclResult_t look_out_while_mapping(void *context) {
   const struct forming *forming = context;
-  const struct mapped_transport *transport = &forming->seat->crew->transport;
-  int rank = 0;
-  while (rank < forming->rank_count - 1 && (transport->site.ranks[rank].first_on_device != rank ||
-                                            transport->heaps.arenas[rank].base))
-    rank++;
-  return bootstrap_look_out(forming->bootstrap, rank);
+  return bootstrap_look_out(forming->bootstrap, forming->seat->crew->transport.awaited_rank);
 }
 
 static ncclResult_t connect_crew(const struct forming *forming, struct crew *crew) {

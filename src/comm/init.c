@@ -12,7 +12,7 @@
 #include "core/thread.h"
 #include "topology/tenants.h"
 
-_Static_assert((int)MAX_RANKS <= BOOTSTRAP_MAX_RANKS, "the largest communicator can meet");
+_Static_assert(BOOTSTRAP_MAX_RANKS - MAX_RANKS >= 0, "the largest communicator can meet");
 
 static ncclResult_t describe_rank(struct init *init) {
   const struct ncclComm *comm = init->comm;
@@ -87,7 +87,8 @@ static ncclResult_t create_child(struct init *init, const ncclConfig_t *given) {
 static void join(struct init *init, const struct config *config) {
   init->has_joined = true;
   if (init->berth.rank_count > 1) {
-    init->result = bootstrap_join(config, &init->berth, assembly_roll(&init->assembly), &init->bootstrap);
+    init->result =
+        bootstrap_join(config, &init->berth, assembly_roll(&init->assembly), &init->bootstrap);
   } else {
     // PyTorch makes one-rank communicators from ids that it never filled in.
     bootstrap_discard(&init->berth.id);

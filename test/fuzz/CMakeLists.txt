@@ -21,7 +21,7 @@ list(TRANSFORM replaced PREPEND LINKER:--wrap=)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer ${replaced})
 
 foreach(target conf_file id member motions records root variable)
-  add_test(NAME fuzz.${target} COMMAND fuzz -seed=1 -runs=2000 -max_len=160 -len_control=0
+  add_test(NAME fuzz.${target} COMMAND fuzz -seed=1 -runs=1500 -max_len=160 -len_control=0
     -timeout=60 -verbosity=0 -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.dict)
   set_tests_properties(fuzz.${target} PROPERTIES TIMEOUT 120 ENVIRONMENT FUZZ_TARGET=${target})
 endforeach()

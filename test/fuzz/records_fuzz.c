@@ -62,8 +62,8 @@ void fuzz_motions(struct span input) {
   struct berth berth;
   CHECK(assembly_convene(&assembly) == ncclSuccess);
   if (assembly_decide(&assembly, motions, &berth) == ncclSuccess) {
-    CHECK(berth.rank >= 0 && berth.rank < berth.rank_count);
-    CHECK(assembly.roll.names[berth.rank] == parent.rank);
+    CHECK(berth.rank >= 0 && berth.rank < berth.rank_count &&
+          assembly.roll.names[berth.rank] == parent.rank);
   }
   free(motions);
 }

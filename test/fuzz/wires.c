@@ -30,11 +30,12 @@ int wires_call(void) {
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,misc-use-internal-linkage)
-__typeof__(clock_gettime) __real_clock_gettime;
-__typeof__(epoll_wait) __real_epoll_wait;
-__typeof__(fopen) __real_fopen;
-__typeof__(getaddrinfo) __real_getaddrinfo;
-__typeof__(poll) __real_poll;
+int __real_clock_gettime(clockid_t clock, struct timespec *now);
+int __real_epoll_wait(int poller, struct epoll_event *events, int count, int milliseconds);
+FILE *__real_fopen(const char *path, const char *mode);
+int __real_getaddrinfo(const char *host, const char *port, const struct addrinfo *hints,
+                       struct addrinfo **found);
+int __real_poll(struct pollfd *entries, nfds_t count, int milliseconds);
 
 int __wrap_socket(void) {
   if (wires.far_end >= 0) close(wires.far_end);
