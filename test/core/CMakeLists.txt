@@ -17,6 +17,12 @@ add_executable(bootstrap_test
   support/bootstrap_job.cpp)
 target_link_options(bootstrap_test PRIVATE
   LINKER:--wrap=send,--wrap=sendmsg,--wrap=mmap,--wrap=device_open,--wrap=build_fingerprint)
+# A fork costs far more under a sanitizer.
+if(PARTCCL_SANITIZE)
+  target_compile_definitions(bootstrap_test PRIVATE EXTRA_STRIDE=4)
+else()
+  target_compile_definitions(bootstrap_test PRIVATE EXTRA_STRIDE=0)
+endif()
 foreach(name core bootstrap)
   target_link_libraries(${name}_test PRIVATE core_test_support)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)

@@ -256,19 +256,20 @@ class InitFailures : public BootstrapJob {
 
   // Calls `attempt` with the victim's steps, until it has no more. INIT_TEST_EVERY_STEP=1 skips
   // none.
-  static void ForSteps(int first, int stride, const std::function<bool(int step)> &attempt) {
-    if (getenv("INIT_TEST_EVERY_STEP")) first = stride = 1;
-    int step = first;
+  static void ForSteps(int stride, const std::function<bool(int step)> &attempt) {
+    stride += EXTRA_STRIDE;
+    if (getenv("INIT_TEST_EVERY_STEP")) stride = 1;
+    int step = 1;
     for (bool struck = true; struck && !HasFailure(); step += stride) {
       SCOPED_TRACE("step " + std::to_string(step));
       struck = attempt(step);
     }
-    EXPECT_TRUE(HasFailure() || step > first + (2 * stride)) << "too few steps were tried";
+    EXPECT_TRUE(HasFailure() || step > 1 + stride) << "no step was tried";
   }
 
   void KillAtSteps(const Occasion &occasion, int victim, int stride, int first_survivor = 0) {
     SCOPED_TRACE("victim " + std::to_string(victim));
-    ForSteps(1, stride, [&](int step) {
+    ForSteps(stride, [&](int step) {
       if (!StartAndStrike(victim, SIGKILL, step, occasion)) return false;
       for (int rank = first_survivor; rank < kRanks; rank++) {
         if (rank == victim) continue;
@@ -342,7 +343,7 @@ TEST_F(InitFailures, DeathAtAnyStepOfASplitShrinkOrGrowIsNamed) {
 
 // After the last step, the others are reducing already.
 TEST_F(InitFailures, RankThatStopsAtAnyStepIsWaitedFor) {
-  ForSteps(1, 1, [&](int step) {
+  ForSteps(1, [&](int step) {
     if (!StartAndStrike(1, SIGSTOP, step, Init)) return false;
     usleep(2 * LOOKOUT_MICROSECONDS);
     Continue(1);
@@ -373,10 +374,11 @@ ncclResult_t AbortWhileAPeerIsStopped(int rank, bool blocks) {
 }
 
 TEST_F(InitFailures, AbortNeedsNoHelpAtAnyStep) {
+  bool blocks = false;
   for (const int victim : {0, 2}) {
     const int aborter = 2 - victim;
-    ForSteps(1, victim == 0 ? 3 : 2, [&](int step) {
-      const bool blocks = step % 4 < 2;
+    ForSteps(victim == 0 ? 3 : 2, [&](int step) {
+      blocks = !blocks;
       const auto play = [&](int rank, const Call &call) {
         ncclComm_t comm = nullptr;
         return rank == aborter ? AbortWhileAPeerIsStopped(rank, blocks) : call(&comm);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "comm/bootstrap/server.h"
+#include "comm/bootstrap/unique_id.h"
 #include "fuzz.h"
 #include "wires.h"
 
@@ -87,7 +88,7 @@ void fuzz_root(struct span input) {
   wires.caller = -1;
   for (int i = 0; i < CALLERS; i++) callers[i] = (struct caller){.socket = -1};
   union address address = {.v4.sin_family = AF_INET};
-  CHECK(server_create(&address, &secret, TIMEOUT_SECONDS, &server) == 0);
+  CHECK(server_create(&address, &secret, UNKNOWN_KEEPER, TIMEOUT_SECONDS, &server) == 0);
   server_run(server);
   server_destroy(server);
   for (int i = 0; i < CALLERS; i++) hang_up(&callers[i]);

@@ -18,6 +18,8 @@ enum {
   MAX_LOSSES = 8,
   // By then, the ranks of a parent know which of them has died.
   INQUEST_MICROSECONDS = 1000000,
+  // For which a rank that has failed, and cannot start a root, waits for another rank to start it.
+  DECLINE_MICROSECONDS = 2000000,
 };
 
 static struct address_text root_name(const struct line *line) {
@@ -38,7 +40,7 @@ struct keeper_text line_keeper(const struct line *line) {
     snprintf(name.chars, sizeof name.chars, "rank %u", line->greeting.roll.names[line->id.keeper]);
   } else {
     snprintf(name.chars, sizeof name.chars, "%s",
-             is_derived(line) ? "the rank that came first" : "the id's maker (usually rank 0)");
+             is_derived(line) ? "the rank that came first" : UNKNOWN_KEEPERS_NAME);
   }
   return name;
 }
@@ -83,15 +85,14 @@ static bool may_come_up_yet(const struct line *line, int error) {
 }
 
 static ncclResult_t start_root(struct line *line) {
-  const ncclResult_t result =
-      root_start(&line->id.root_address, &line->id.secret, (int)line->greeting.timeout_seconds);
+  const ncclResult_t result = root_start(&line->id.root_address, &line->id.secret,
+                                         line->greeting.rank, (int)line->greeting.timeout_seconds);
   return result == ncclInProgress ? ncclSuccess : result;
 }
 
-static ncclResult_t try_to_greet(struct line *line) {
+static ncclResult_t greet_if_there(struct line *line) {
   if (getentropy(&line->nonce, sizeof line->nonce) != 0)
     return FAIL_SYSTEM(errno, "no random numbers");
-  if (is_derived(line)) TRY(start_root(line));
   const int64_t deadline = clock_microseconds() + CONNECT_MICROSECONDS;
   const int error = socket_connect(&line->id.root_address, deadline, &line->socket);
   if (error != 0)
@@ -102,6 +103,11 @@ static ncclResult_t try_to_greet(struct line *line) {
   wire_seal(&line->id.secret, line->nonce, &line->greeting, &sealed);
   socket_send(line->socket, &sealed, sizeof sealed, deadline);
   return ncclSuccess;
+}
+
+static ncclResult_t try_to_greet(struct line *line) {
+  if (is_derived(line)) TRY(start_root(line));
+  return greet_if_there(line);
 }
 
 ncclResult_t line_open(struct line *line) {
@@ -115,7 +121,8 @@ ncclResult_t line_open(struct line *line) {
 }
 
 static ncclResult_t await_root(struct line *line) {
-  for (int pause = 0; line->socket < 0; pause += pause < LONGEST_RETRY_MILLISECONDS / 2 ? pause + 1 : 0) {
+  for (int pause = 0; line->socket < 0;
+       pause += pause < LONGEST_RETRY_MILLISECONDS / 2 ? pause + 1 : 0) {
     poll(NULL, 0, pause);
     TRY(lookout_ask(line->lookout));
     TRY(try_to_greet(line));
@@ -182,4 +189,13 @@ void line_hang_up(struct line *line, const char *cause) {
 void line_close(struct line *line) {
   line_hang_up(line, NULL);
   if (line->generation == fork_generation) root_release(line->root);
+}
+
+void line_decline(struct line *line, const char *cause) {
+  const bool lacks_root = line_open(line) != ncclSuccess && is_derived(line);
+  const int64_t end = clock_microseconds() + (lacks_root ? DECLINE_MICROSECONDS : 0);
+  while (clock_microseconds() < end && greet_if_there(line) == ncclSuccess && line->socket < 0)
+    poll(NULL, 0, LOOKOUT_MICROSECONDS / 1000);
+  line_hang_up(line, cause);
+  line_close(line);
 }

@@ -35,5 +35,7 @@ struct keeper_text line_keeper(const struct line *line);
 // Gives the root the cause first, unless that is NULL. Can be repeated.
 void line_hang_up(struct line *line, const char *cause);
 void line_close(struct line *line);
+// In place of all these: gives the root the cause, if it can be reached.
+void line_decline(struct line *line, const char *cause);
 
 #endif

@@ -115,10 +115,7 @@ void bootstrap_decline(const struct config *config, const struct berth *berth,
   char cause[ERROR_TEXT_BYTES];
   snprintf(cause, sizeof cause, "%s", error_text_of_thread());
   struct bootstrap bootstrap;
-  if (prepare(config, berth, roll, &bootstrap) != ncclSuccess) return;
-  line_open(&bootstrap.line);
-  line_hang_up(&bootstrap.line, cause);
-  line_close(&bootstrap.line);
+  if (prepare(config, berth, roll, &bootstrap) == ncclSuccess) line_decline(&bootstrap.line, cause);
 }
 
 ncclResult_t bootstrap_join(const struct config *config, const struct berth *berth,

@@ -70,8 +70,9 @@ static void *run_root(void *argument) {
   return NULL;
 }
 
-static ncclResult_t launch(struct root *root, union address *address, int timeout_seconds) {
-  const int error = server_create(address, &root->secret, timeout_seconds, &root->server);
+static ncclResult_t launch(struct root *root, union address *address, uint32_t keeper,
+                           int timeout_seconds) {
+  const int error = server_create(address, &root->secret, keeper, timeout_seconds, &root->server);
   if (error == EADDRINUSE && address_is_local(address)) return ncclInProgress;
   if (error != 0) {
     return FAIL_SYSTEM(error, "cannot listen for the other ranks on %s",
@@ -84,13 +85,13 @@ static ncclResult_t launch(struct root *root, union address *address, int timeou
 }
 
 // Under the lock, so that a rank of this process that has connected always finds its root.
-ncclResult_t root_start(union address *address, const struct job_secret *secret,
+ncclResult_t root_start(union address *address, const struct job_secret *secret, uint32_t keeper,
                         int timeout_seconds) {
   struct root *root = malloc(sizeof *root);
   if (!root) return FAIL_NO_MEMORY();
   *root = (struct root){.secret = *secret};
   lock_roots();
-  const ncclResult_t result = launch(root, address, timeout_seconds);
+  const ncclResult_t result = launch(root, address, keeper, timeout_seconds);
   if (result == ncclSuccess) LIST_INSERT_HEAD(&roots, root, link);
   unlock_roots();
   if (result != ncclSuccess) free(root);

@@ -7,8 +7,9 @@
 
 struct root;
 
-// Fills in the port, if that was 0. ncclInProgress if a local address has a root already.
-ncclResult_t root_start(union address *address, const struct job_secret *secret,
+// Fills in the port, if that was 0. `keeper` is as in a unique id. ncclInProgress if a local
+// address has a root already.
+ncclResult_t root_start(union address *address, const struct job_secret *secret, uint32_t keeper,
                         int timeout_seconds);
 
 // For a rank: the newest root with that secret, or NULL if it runs elsewhere.

@@ -1,5 +1,6 @@
 #include "comm/bootstrap/roster.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,20 +30,37 @@ static uint32_t name_of(const struct roster *roster, uint32_t rank) {
   return roster->first.roll.names[rank];
 }
 
+void roster_fail_for_want(struct roster *roster, int system_error) {
+  char cause[ERROR_TEXT_BYTES] = "";
+  struct text text = TEXT_IN(cause);
+  if (roster->keeper == UNKNOWN_KEEPER) {
+    text_append(&text, UNKNOWN_KEEPERS_NAME);
+  } else {
+    // Before the first greeting there is no roll.
+    text_append(&text, "rank %u",
+                roster->greetings > 0 ? name_of(roster, roster->keeper) : roster->keeper);
+  }
+  text_append(&text, " cannot serve the ranks that meet in its process");
+  text_append_errno(&text, system_error);
+  roster_fail(roster, ncclSystemError, "%s", cause);
+}
+
 void roster_lose(struct roster *roster, uint32_t rank, const char *cause) {
   roster_fail(roster, ncclRemoteError, "rank %u left during %s: %s", name_of(roster, rank),
               roster->first.roll.occasion, cause);
 }
 
 void roster_fail_for_nonsense(struct roster *roster, uint32_t rank) {
-  roster_fail(roster, ncclRemoteError, "rank %u broke the bootstrap protocol", name_of(roster, rank));
+  roster_fail(roster, ncclRemoteError, "rank %u broke the bootstrap protocol",
+              name_of(roster, rank));
 }
 
 void roster_name_absentees(const struct roster *roster, struct text *text) {
   uint32_t missing = 0;
   for (uint32_t rank = 0; rank < roster->first.rank_count; rank++) {
     if (roster_has_record(roster, rank)) continue;
-    if (missing < MAX_NAMED_RANKS) text_append(text, "%srank %u", missing ? ", " : "", name_of(roster, rank));
+    if (missing < MAX_NAMED_RANKS)
+      text_append(text, "%srank %u", missing ? ", " : "", name_of(roster, rank));
     missing++;
   }
   if (missing > MAX_NAMED_RANKS) text_append(text, " and %u more", missing - MAX_NAMED_RANKS);
@@ -82,7 +100,7 @@ static void open_gather(struct roster *roster, uint32_t rank, uint32_t record_by
   const uint32_t bytes = roster->first.rank_count * record_bytes;
   roster->answer = malloc(sizeof *roster->answer + bytes);
   if (!roster->answer) {
-    roster_fail(roster, ncclSystemError, "the process at which the ranks meet is out of host memory");
+    roster_fail_for_want(roster, ENOMEM);
     return;
   }
   *roster->answer = (struct message_header){.kind = MESSAGE_RECORDS, .bytes = bytes};
@@ -97,9 +115,11 @@ void *roster_place_record(struct roster *roster, uint32_t rank, uint32_t bytes) 
   } else if (!roster->answer) {
     open_gather(roster, rank, bytes);
   } else if (bytes != roster->record_bytes) {
-    roster_fail(roster, ncclInvalidUsage,
-                "rank %u and rank %u run different builds of PartCCL, whose records have %u and %u bytes",
-                name_of(roster, roster->record_bytes_rank), name_of(roster, rank), roster->record_bytes, bytes);
+    roster_fail(
+        roster, ncclInvalidUsage,
+        "rank %u and rank %u run different builds of PartCCL, whose records have %u and %u bytes",
+        name_of(roster, roster->record_bytes_rank), name_of(roster, rank), roster->record_bytes,
+        bytes);
   }
   return roster_failed(roster) ? NULL : (char *)(roster->answer + 1) + ((size_t)rank * bytes);
 }

@@ -30,8 +30,8 @@ struct peer {
   struct sealed_greeting sealed;
   struct greeting greeting;
   struct text_message message;  // that is being read
-  void *body;       // its place, or NULL while the header is being read
-  size_t received;  // of the greeting, the header or the body
+  void *body;                   // its place, or NULL while the header is being read
+  size_t received;              // of the greeting, the header or the body
   bool has_asked;
 };
 
@@ -42,7 +42,6 @@ struct server {
   int poller;
   TAILQ_HEAD(, peer) peers[GROUPS];
   uint32_t strangers;
-  struct message_header keeper;  // all zeros until a rank of this process has come
   struct roster roster;
   int64_t deadline;
   uint32_t deadline_seconds;  // the time limit that gave the deadline
@@ -78,8 +77,8 @@ static void drop_peer(struct server *server, struct peer *peer) {
   free(peer);
 }
 
-// A socket has room for all that is sent between two all-gathers, so this does not wait. If the rank
-// has gone, its input shows that.
+// A socket has room for all that is sent between two all-gathers, so this does not wait. If the
+// rank has gone, its input shows that.
 static void tell(const struct peer *peer, const struct message_header *message) {
   socket_send(peer->socket, message, sizeof *message + message->bytes, 0);
 }
@@ -89,7 +88,8 @@ static void dismiss(struct server *server, enum group group) {
   struct peer *next = NULL;
   for (struct peer *peer = TAILQ_FIRST(&server->peers[group]); peer; peer = next) {
     next = TAILQ_NEXT(peer, link);
-    if (group != STRANGERS && roster_failed(&server->roster)) tell(peer, &server->roster.verdict.header);
+    if (group != STRANGERS && roster_failed(&server->roster))
+      tell(peer, &server->roster.verdict.header);
     drop_peer(server, peer);
   }
 }
@@ -108,8 +108,10 @@ static void lose_rank(struct server *server, struct peer *peer) {
 // gone may have said why, which its input shows.
 static void answer_group(const struct server *server, enum group group) {
   const struct message_header *answer = server->roster.answer;
-  for (struct peer *peer = TAILQ_FIRST(&server->peers[group]); peer; peer = TAILQ_NEXT(peer, link)) {
-    socket_send(peer->socket, answer, sizeof *answer + answer->bytes, deadline_in(server->deadline_seconds));
+  for (struct peer *peer = TAILQ_FIRST(&server->peers[group]); peer;
+       peer = TAILQ_NEXT(peer, link)) {
+    socket_send(peer->socket, answer, sizeof *answer + answer->bytes,
+                deadline_in(server->deadline_seconds));
   }
 }
 
@@ -139,7 +141,8 @@ static int receive_part(struct peer *peer, void *part, size_t bytes) {
 // NULL if the roster has failed.
 static void *place_body(struct roster *roster, struct peer *peer) {
   const struct message_header *header = &peer->message.header;
-  if (header->kind == MESSAGE_RECORD) return roster_place_record(roster, peer->greeting.rank, header->bytes);
+  if (header->kind == MESSAGE_RECORD)
+    return roster_place_record(roster, peer->greeting.rank, header->bytes);
   const bool is_known = header->kind == MESSAGE_QUERY || header->kind == MESSAGE_FAREWELL;
   if (is_known && header->bytes < sizeof peer->message.text) return peer->message.text;
   roster_fail_for_nonsense(roster, peer->greeting.rank);
@@ -169,7 +172,8 @@ static int discard_input(const struct peer *peer) {
 }
 
 static bool process_has_asked(const struct server *server, const struct peer *asker) {
-  for (const struct peer *peer = TAILQ_FIRST(&server->peers[asker->group]); peer; peer = TAILQ_NEXT(peer, link)) {
+  for (const struct peer *peer = TAILQ_FIRST(&server->peers[asker->group]); peer;
+       peer = TAILQ_NEXT(peer, link)) {
     if (peer->has_asked && peer->greeting.process_id == asker->greeting.process_id) return true;
   }
   return false;
@@ -188,7 +192,8 @@ static void answer_query(const struct server *server, struct peer *peer) {
 
 static void take_farewell(struct server *server, struct peer *peer) {
   struct text_message *farewell = &peer->message;
-  secret_mask(&server->secret, FOR_FAREWELL_MASK, peer->sealed.nonce, farewell->text, farewell->header.bytes);
+  secret_mask(&server->secret, FOR_FAREWELL_MASK, peer->sealed.nonce, farewell->text,
+              farewell->header.bytes);
   farewell->text[farewell->header.bytes] = '\0';
   roster_lose(&server->roster, peer->greeting.rank, farewell->text);
   drop_peer(server, peer);
@@ -212,12 +217,13 @@ static void serve_rank(struct server *server, struct peer *peer) {
 
 // Nobody could tell the other ranks later whose process has ended.
 static void introduce_keeper(struct server *server, const struct peer *newcomer) {
-  const bool is_known = server->keeper.kind == MESSAGE_KEEPER;
-  if (is_known) tell(newcomer, &server->keeper);
-  if (is_known || newcomer->group != OWN_RANKS) return;
-  server->keeper = (struct message_header){.kind = MESSAGE_KEEPER, .value = newcomer->greeting.rank};
-  for (const struct peer *peer = TAILQ_FIRST(&server->peers[OTHER_RANKS]); peer; peer = TAILQ_NEXT(peer, link))
-    tell(peer, &server->keeper);
+  const bool was_known = server->roster.keeper != UNKNOWN_KEEPER;
+  if (!was_known && newcomer->group != OWN_RANKS) return;
+  if (!was_known) server->roster.keeper = newcomer->greeting.rank;
+  const struct message_header message = {.kind = MESSAGE_KEEPER, .value = server->roster.keeper};
+  tell(newcomer, &message);
+  const struct peer *earlier = was_known ? NULL : TAILQ_FIRST(&server->peers[OTHER_RANKS]);
+  for (; earlier; earlier = TAILQ_NEXT(earlier, link)) tell(earlier, &message);
 }
 
 static void admit(struct server *server, struct peer *peer) {
@@ -260,12 +266,7 @@ static int add_stranger(struct server *server, int socket) {
 
 static void fail_to_accept(struct server *server, int error) {
   if (roster_failed(&server->roster)) stop_listening(server);
-  char reason[128] = "";
-  struct text text = TEXT_IN(reason);
-  text_append_errno(&text, error);
-  roster_fail(&server->roster, ncclSystemError,
-              "the process at which the ranks meet cannot take more than %u ranks%s",
-              server->roster.greetings, reason);
+  roster_fail_for_want(&server->roster, error);
 }
 
 static void serve_listener(struct server *server) {
@@ -341,11 +342,12 @@ static int open_descriptors(struct server *server, union address *address) {
   return error != 0 ? error : watch(server, server->listener, &server->listener);
 }
 
-int server_create(union address *address, const struct job_secret *secret, int timeout_seconds,
-                  struct server **created) {
+int server_create(union address *address, const struct job_secret *secret, uint32_t keeper,
+                  int timeout_seconds, struct server **created) {
   struct server *server = calloc(1, sizeof *server);
   if (!server) return ENOMEM;
   server->secret = *secret;
+  server->roster.keeper = keeper;
   server->listener = server->stop_event = server->poller = -1;
   server->deadline = deadline_in(timeout_seconds);
   for (int group = 0; group < GROUPS; group++) TAILQ_INIT(&server->peers[group]);

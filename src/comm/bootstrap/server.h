@@ -9,8 +9,8 @@ struct server;
 
 // Listens, and fills in the port if that was 0. Unless a rank comes within `timeout_seconds`, the
 // server ends by itself. Returns 0 or an errno value.
-int server_create(union address *address, const struct job_secret *secret, int timeout_seconds,
-                  struct server **created);
+int server_create(union address *address, const struct job_secret *secret, uint32_t keeper,
+                  int timeout_seconds, struct server **created);
 // Serves until no rank can need it any more, and ends all connections.
 void server_run(struct server *server);
 void server_destroy(struct server *server);

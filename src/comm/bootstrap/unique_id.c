@@ -25,7 +25,8 @@ static ncclResult_t start_root_here(const struct config *config, struct unique_i
     return FAIL_SYSTEM(errno, "cannot get random bytes for the unique id");
   }
   TRY(address_of_this_host(config, &contents->root_address));
-  return root_start(&contents->root_address, &contents->secret, config->init_timeout_seconds);
+  return root_start(&contents->root_address, &contents->secret, UNKNOWN_KEEPER,
+                    config->init_timeout_seconds);
 }
 
 static void seal(const struct unique_id *contents, ncclUniqueId *id) {
@@ -51,8 +52,11 @@ void bootstrap_sign_id(ncclUniqueId *id, int rank) {
 
 // The secret differs with the topic too, as a process tells its roots apart by theirs.
 void bootstrap_derive_id(const struct job_secret *secret, uint64_t topic, ncclUniqueId *id) {
-  struct unique_id contents = {.magic = WIRE_MAGIC, .secret = secret_derive(secret, FOR_TOPIC, topic), .keeper = UNKNOWN_KEEPER};
-  address_from_number(secret_derive(&contents.secret, FOR_SOCKET_NAME, 0).words[0], &contents.root_address);
+  struct unique_id contents = {.magic = WIRE_MAGIC,
+                               .secret = secret_derive(secret, FOR_TOPIC, topic),
+                               .keeper = UNKNOWN_KEEPER};
+  address_from_number(secret_derive(&contents.secret, FOR_SOCKET_NAME, 0).words[0],
+                      &contents.root_address);
   seal(&contents, id);
 }
 
