@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <optional>
+#include <thread>
 
 #include "support/graphs.h"
 #include "support/job_test.h"
@@ -302,23 +303,37 @@ JOB_TEST(Copies, ADeadRankFailsOnlyItsOwnMessages, Processes(3)) {
   LoseRankTwo(driver, MessageOf(2, 0, SeveralPieces(driver)), [&](Comm &) { driver.Die(); });
 }
 
-JOB_TEST(Copies, AbortEndsTheWaitsInAStream, Only(Needs::kGpu, Processes(2))) {
+JOB_TEST(Copies, AbortEndsTheWaitsForAStoppedPeer, Processes(2)) {
   driver.AllowWarnings();
   Comm comm(driver, kDefaultPath, WithoutComputeUnits());
-  Batch batch(driver, {MessageOf(1, 0, SeveralPieces(driver)), MessageOf(0, 1, 100)});
+  Batch batch(driver, {MessageOf(1, 0, SeveralPieces(driver))});
+  const auto abort = [handle = comm.first()] {
+    const Deadline deadline(SOURCE("abort"), kAbortLimit);
+    MUST(ncclCommAbort(handle));
+  };
   if (driver.drives(0)) {
-    batch.IssueAll(comm);
-    comm.End(ncclCommAbort);
+    // On the CPU the call blocks, and gives no sign of having begun.
+    std::thread caller([&] {
+      if (driver.on_gpu()) return;
+      EXPECT_EQ(batch.TryIssue(comm, 0), ncclInvalidUsage);
+    });
+    if (driver.on_gpu()) batch.Issue(comm, 0);
+    SleepMicroseconds(driver.on_gpu() ? 0 : 250000);
+    driver.Stop(1, [&] {
+      abort();
+      caller.join();
+      EXPECT_TRUE(driver.Drain());
+    });
+    comm.End([](ncclComm_t) { return ncclSuccess; });
   }
   batch.Disregard(0);
-  batch.Disregard(1);
   batch.Check();
 }
 
-JOB_TEST(Copies, SurvivorsOfADeathInMidCallGoOn, Processes(3)) {
+void SurviveADeath(Driver &driver, const Settings &settings, const Call &repeated) {
   driver.AllowWarnings();
-  Comm comm(driver, kDefaultPath, WithoutComputeUnits());
-  Batch batch(driver, {CallOf(Operation::kAlltoAll, SeveralPieces(driver), 0, ncclUint8)});
+  Comm comm(driver, kDefaultPath, settings);
+  Batch batch(driver, {repeated});
   if (driver.drives(2)) driver.BeKilledIn(3000);
   ncclResult_t result = ncclSuccess;
   while (result == ncclSuccess) result = comm.AwaitError(batch.TryIssue(comm, 0));
@@ -329,13 +344,23 @@ JOB_TEST(Copies, SurvivorsOfADeathInMidCallGoOn, Processes(3)) {
   int dead = 2;
   ncclComm_t handle = nullptr;
   MUST(ncclCommShrink(comm.first(), &dead, 1, &handle, nullptr, NCCL_SHRINK_ABORT));
-  const double start = Now();
-  comm.End(ncclCommAbort);
-  EXPECT_LT(Now() - start, kAbortLimit);
+  {
+    const Deadline deadline(SOURCE("abort"), kAbortLimit);
+    comm.End(ncclCommAbort);
+  }
   const std::vector<int> members = {0, 1};
   Call call = CallOf(Operation::kAllGather, 1001);
   call.members = &members;
   RunCalls(driver, Comm(driver, std::vector{handle}), {call});
+}
+
+JOB_TEST(Copies, SurvivorsOfADeathInMidCallGoOn, Processes(3)) {
+  SurviveADeath(driver, WithoutComputeUnits(),
+                CallOf(Operation::kAlltoAll, SeveralPieces(driver), 0, ncclUint8));
+}
+
+JOB_TEST(Engines, SurvivorsOfADeathInMidCallGoOn, Processes(3)) {
+  SurviveADeath(driver, ThroughQueues(WithoutComputeUnits()), {1000003});
 }
 
 JOB_TEST(Gin, GreenContextsCountAsPartitions, Grouped(2, Streams::kGreenContexts)) {

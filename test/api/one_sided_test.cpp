@@ -425,7 +425,7 @@ JOB_TEST(InKernels, AWaitEndsAndALatePutIsHarmlessIfThePeerLeaves, Only(Needs::k
 
 // Rank 1 aborts, or deregisters after a failure.
 void TakeBack(Comm &comm, Exchange &exchange, const Rank &rank, bool aborts) {
-  const double start = Now();
+  const Deadline deadline(SOURCE("taking back"), kAbortLimit);
   if (aborts) {
     comm.End(ncclCommAbort);
   } else {
@@ -433,11 +433,12 @@ void TakeBack(Comm &comm, Exchange &exchange, const Rank &rank, bool aborts) {
     MUST(ncclCommWindowDeregister(comm[rank], exchange.window(rank)));
     exchange.window(rank) = nullptr;
   }
-  EXPECT_LT(Now() - start, kAbortLimit);
 }
 
-void TakeBackAmidPuts(Driver &driver, Comm &comm, bool aborts) {
-  constexpr unsigned char kReused = 0xee;
+constexpr unsigned char kReused = 0xee;
+
+// Rank 0 puts until it is refused. Gives the bytes that changed after rank 1 had reused its window.
+size_t TakeBackAmidPuts(Driver &driver, Comm &comm, bool aborts, bool stops_sender) {
   Exchange exchange(driver, comm, 600011);
   exchange.Register();
   const Rank &rank = driver.ranks()[0];
@@ -453,19 +454,30 @@ void TakeBackAmidPuts(Driver &driver, Comm &comm, bool aborts) {
     EXPECT_ERROR(comm.AsyncError(), ncclRemoteError, "rank 1");
   } else {
     EXPECT_TRUE(partcclWaitSignal(own.comm, 0, 0, 3));
-    TakeBack(comm, exchange, rank, aborts);
-    std::fill_n(inbox, bytes, kReused);
+    const auto reuse = [&] {
+      TakeBack(comm, exchange, rank, aborts);
+      std::fill_n(inbox, bytes, kReused);
+    };
+    stops_sender ? driver.Stop(0, reuse) : reuse();
   }
   driver.Barrier();
-  if (rank.number == 0) return;
-  EXPECT_EQ(std::count(inbox, inbox + bytes, kReused), bytes);
+  return rank.number == 0 ? 0 : bytes - std::count(inbox, inbox + bytes, kReused);
 }
 
 JOB_TEST(InKernels, NoPutLandsInAWindowThatWasTakenBack, Only(Needs::kCpu, Threads(2)),
          Only(Needs::kCpu, Processes(2))) {
   driver.AllowWarnings();
-  for (const bool aborts : {true, false})
-    OnEachGinType(driver, [&](Comm &comm) { TakeBackAmidPuts(driver, comm, aborts); });
+  for (const bool aborts : {true, false}) {
+    OnEachGinType(driver,
+                  [&](Comm &comm) { EXPECT_EQ(TakeBackAmidPuts(driver, comm, aborts, false), 0); });
+  }
+}
+
+JOB_TEST(InKernels, AStoppedSenderHoldsUpNoAbortAndEndsOnlyItsPiece,
+         Only(Needs::kCpu, Processes(2))) {
+  driver.AllowWarnings();
+  Comm comm(driver);
+  EXPECT_LE(TakeBackAmidPuts(driver, comm, true, true), 256 << 10);
 }
 
 void ReplayLate(Driver &driver, Comm &comm, size_t bytes, bool aborts) {

@@ -23,6 +23,7 @@ static size_t bytes_of(const uint32_t *packet) {
 static bool is_too_late(const struct engines *engines, const uint32_t *packet, uint32_t serving) {
   return (packet[0] == PARTCCL_SDMA_COPY || packet[0] == PARTCCL_SDMA_ADD) &&
          (board_has_failed(engines->board) ||
+          board_presence(engines->board, engines->rank) == RANK_ABORTED ||
           board_presence(engines->board, (int)serving - 1) != RANK_PRESENT);
 }
 

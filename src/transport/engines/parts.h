@@ -15,7 +15,7 @@ ncclResult_t helper_start(struct engines *engines);
 void helper_announce(struct engines *engines, struct engine_queue *queue);
 void helper_stop(struct engines *engines);
 
-// Blanks the transfers to peers that have left, and all after a failure.
+// Blanks the transfers to peers that have left, and all after a failure or an abort.
 void packets_drop_late(const struct engines *engines, const struct engine_queue *queue,
                        uint64_t start, uint64_t end);
 // Carries out the packets up to `end`, but for such transfers.

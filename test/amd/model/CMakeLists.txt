@@ -64,7 +64,8 @@ partccl_add_model_test(api_one_partition "API_TEST_BRIEF=1;KFD_STAND_IN_PACKAGES
   api_test --gtest_brief=1 --gtest_filter=${on_one_partition})
 string(JOIN : across_packages Suspend.* Stage.* OneRank.*
   Allocators.* Graphs.EveryPath* Leaks.InitAnd* Abort.* Windows.*
-  OneSided.* Copies.EveryMove* Copies.Graphs*/Processes2 Copies.Abort*)
+  OneSided.* Copies.EveryMove* Copies.Graphs*/Processes2 Copies.Abort*
+  Copies.Replays* Copies.Survivors* Engines.Survivors*)
 partccl_add_model_test(api_packages "API_TEST_BRIEF=1;API_TEST_DEVICE_STRIDE=9"
   api_test --gtest_brief=1 --gtest_filter=${across_packages})
 
