@@ -67,12 +67,11 @@ JOB_TEST(Puts, InAStuckEngineHoldUpNoAbortAndNoStream, ON_NODE(cpx, old, 9, Proc
   Comm comm(driver);
   Exchange exchange(driver, comm, 100003);
   HoldAPut(driver, exchange);
-  const Deadline for_streams(SOURCE("draining"), kErrorLimit);
-  {
-    const Deadline for_abort(SOURCE("abort"), kAbortLimit);
-    comm.End(ncclCommAbort);
-  }
+  const double start = Now();
+  comm.End(ncclCommAbort);
+  EXPECT_LT(Now() - start, kAbortLimit);
   EXPECT_TRUE(driver.Drain());
+  EXPECT_LT(Now() - start, kErrorLimit);
   while (ReadEngineCounters().open_queues > 0) SleepMicroseconds(1000);
   HoldEngines(false);
   EXPECT_EQ(ReadEngineCounters().faults, 0);
