@@ -107,7 +107,23 @@ static void note_waits(const struct shared_board *board, int rank) {
   }
 }
 
+// In the order of their capture, as that of their replays is not known.
+static void collect_marks(const struct shared_board *board, int rank) {
+  uint64_t *marks = BOARD_REPLAY_MARKS(board->on_host, board->site->rank_count, rank);
+  const uint32_t oldest = READ(board_channel(board, rank, rank)->captured_calls);
+  for (uint32_t i = 0; i < RECENT_CALLS; i++) {
+    const uint64_t mark =
+        __atomic_exchange_n(&marks[(oldest + i) % RECENT_CALLS], 0, __ATOMIC_SEQ_CST);
+    if (mark == 0) continue;
+    struct signature call = call_of_notice(mark);
+    const int peer = call_is_message(call) ? (int)(call.kind >> NOTICE_RANK_SHIFT) : 0;
+    if (call_is_message(call)) call.kind = (uint8_t)call.kind;
+    waits_note_replay(board, rank, call, peer);
+  }
+}
+
 static void watch_rank(const struct shared_board *board, int rank) {
+  collect_marks(board, rank);
   for_each_post(board, rank, mark_as_seen);
   for_each_post(board, rank, check_agreement);
   for_each_post(board, rank, check_presence);

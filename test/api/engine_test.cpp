@@ -260,6 +260,57 @@ JOB_TEST(Copies, AnotherRootIsNoticed, Only(Needs::kCpu, Threads(4)),
   ExpectMismatch(driver, CallOf(Operation::kGather, 100, 0), CallOf(Operation::kGather, 100, 1));
 }
 
+JOB_TEST(Copies, AKernelsCallIsNoMatch, Processes(3)) {
+  ExpectMismatch(driver, CallOf(Operation::kGather, 100, 1), {77});
+}
+
+JOB_TEST(Copies, ReplaysThatDisagreeAreShown, Only(Needs::kGpu, Processes(2))) {
+  const Call gather = CallOf(Operation::kAllGather, 100);
+  ExpectMismatch(driver, gather, CallOf(Operation::kAlltoAll, 100), true);
+  ExpectMismatch(driver, gather, {77}, true);
+}
+
+JOB_TEST(Copies, ReplaysAreListedAfterAnError, Only(Needs::kGpu, Processes(2))) {
+  driver.AllowWarnings();
+  Comm comm(driver, kDefaultPath, WithoutComputeUnits());
+  Batch batch(driver, {CallOf(Operation::kBroadcast, 100, 1), MessageOf(1, 0, 77)});
+  Graphs graphs(driver, [&] { batch.IssueAll(comm); });
+  graphs.Launch(0, -1);
+  batch.Check();
+  if (driver.drives(1)) {
+    comm.End(ncclCommAbort);
+    return;
+  }
+  graphs.Launch(0, -1);
+  EXPECT_ERROR(comm.AwaitError(ncclSuccess), ncclRemoteError, "rank 1");
+  const std::string output = driver.TakeOutput();
+  const std::string replays = output.substr(output.find("rank 0 was seen to replay") + 1);
+  const std::string line = replays.substr(0, replays.find('\n'));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "Recv(77 bytes) from rank 1 by copies", line);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "Broadcast(100 x float32, root 1) by copies", line);
+}
+
+// Only a call's config sends one rank by copies and the other's Recv by a kernel.
+JOB_TEST(Copies, AKernelsMessageIsNoMatch, Processes(2)) {
+  driver.AllowWarnings();
+  Comm comm(driver);
+  Batch batch(driver, {CallOf(Operation::kBroadcast, 100), MessageOf(0, 1, 400)});
+  const Rank &rank = driver.ranks()[0];
+  const Operands buffers = batch.OperandsOf(rank, 0);
+  ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
+  config.CTAPolicy = NCCL_CTA_POLICY_ZERO;
+  const double start = Now();
+  const ncclResult_t result =
+      rank.number == 1 ? batch.IssueFor(rank, comm, 1)
+                       : ncclBroadcastConfig(buffers.send, buffers.receive, 100, ncclFloat32, 0,
+                                             comm[rank], rank.streams[0], &config);
+  EXPECT_ERROR(comm.AwaitError(result), ncclInvalidUsage, "Broadcast(100", "Recv(400");
+  EXPECT_LT(Now() - start, kErrorLimit);
+  batch.Disregard(0);
+  batch.Disregard(1);
+  batch.Check();
+}
+
 // Rank 0 waits for rank 1, which is in another call, for longer than the watch needs to judge.
 JOB_TEST(Copies, ALateRankIsNoMismatch, Processes(3)) {
   const Comm comm(driver, kDefaultPath, WithoutComputeUnits());

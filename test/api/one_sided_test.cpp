@@ -1,5 +1,6 @@
 // Puts, signals and waits, from the host and through partccl_device.h.
 #include <algorithm>
+#include <optional>
 
 #include "partccl_device.h"
 #include "support/exchange.h"
@@ -239,6 +240,34 @@ JOB_TEST(OneSided, AWaitEndsIfItsPeerLeaves, Threads(2), Processes(3)) {
   for (const auto end : {ncclCommDestroy, ncclCommAbort}) {
     OnEachGinType(driver, [&](Comm &comm) { LoseLastRank(driver, comm, [&] { comm.End(end); }); });
   }
+}
+
+// On a GPU the calls are replays, which only their kernels can note.
+JOB_TEST(OneSided, AreListedAfterAnError, Processes(2)) {
+  driver.AllowWarnings();
+  Comm comm(driver);
+  Exchange exchange(driver, comm, 70001);
+  exchange.Register();
+  const Rank &rank = driver.ranks()[0];
+  const auto issue = [&] {
+    MUST(exchange.Put(rank, 1 - rank.number, 3));
+    MUST(Signal(comm, rank, 1 - rank.number, 4));
+  };
+  std::optional<Graphs> graphs;
+  if (driver.on_gpu()) graphs.emplace(driver, issue);
+  driver.on_gpu() ? graphs->Launch(0, -1) : issue();
+  EXPECT_TRUE(driver.Drain());
+  driver.Barrier();
+  if (rank.number == 1) {
+    comm.End(ncclCommDestroy);
+    return;
+  }
+  EXPECT_ERROR(comm.AwaitError(exchange.Wait(rank, 1, 2, 4)), ncclRemoteError, "rank 1");
+  EXPECT_PRED_FORMAT2(
+      testing::IsSubstring,
+      "rank 0 was seen to start, latest first: WaitSignal(2 x sigIdx 4) from rank 1; "
+      "Signal(sigIdx 4) to rank 1; PutSignal(70001 bytes, sigIdx 3) to rank 1\n",
+      driver.TakeOutput());
 }
 
 JOB_TEST(OneSided, DestroyWaitsForTheRanksOwnWait, Only(Needs::kGpu, Threads(2)),
