@@ -187,6 +187,7 @@ struct plan {
   uint8_t one_memory;  // all heaps are equally near, so published data is written once
   uint8_t streaming;   // user data does not fit into the cache, and would only push scratch out
   uint8_t prefetches;  // a staged round's input, while it waits for the round before
+  uint8_t discards;    // staged data from the cache, once it has been read
   uint8_t lag;         // the steps from staged data being sent to its being used
 };
 
@@ -231,8 +232,8 @@ struct launch_head {
   int32_t first_step;
   int32_t end_step;
   uint8_t later_calls;  // that are fused with the first
-  // No rank is held, and this launch is the whole call: an exchange with a block for each part, or
-  // a sum or a move that is staged or has one round.
+  // No rank is held, and this launch runs to the call's end: an exchange with a block for each
+  // part, or all of a sum or a move that is staged or has one round.
   bool is_usual;
 };
 
@@ -319,7 +320,9 @@ struct lane_state {
   // The peer writes these.
   uint64_t clearance[2 * NOTICE_PAIRS];
   uint64_t peers_position;
-  uint64_t peers_padding[9];
+  // The messages whose blocks the peer has started, less those that have ended here; in fractions.
+  uint64_t peers_lead;
+  uint64_t peers_padding[8];
   uint64_t marks[MAX_LANE_BLOCKS];  // the chunks that each block has staged, or taken
   // Kept between launches. The last is the usher's.
   struct lane_cursor cursors[MAX_LANE_BLOCKS + 8];
@@ -354,7 +357,6 @@ struct exchange {
   uint8_t held_rank;
   uint8_t lane_count;
   uint8_t start;  // enum exchange_start
-  bool has_only_small_messages;
   bool is_usher;
   bool takes_turns;
   bool pauses;  // ends, rather than wait

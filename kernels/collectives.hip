@@ -56,21 +56,25 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
     if (plan.streaming == 0 && plan.rank_count <= kLanes) admit_once_all_have_started(self);
   }
 
-  if (hopes_for_direct) prepare_for_direct(self, roster);
+  if (Family != FAMILY_words) prepare_for_direct(self, roster);
   Consensus consensus = {kOutOfReach, 0};
   if (all_listen || block_index() == 0) {
     consensus = exchange_headers<Element>(
         self, args.views, facts_of(plan, call, Family != FAMILY_words), all_listen, roster);
   }
-  if (hopes_for_direct && goes_direct(self, consensus)) {
-    if constexpr (Family != FAMILY_words) Direct<Element>(self, roster, consensus).run(steps);
-  } else if ((consensus.facts & kUnheard) != 0 || workers.index < 0) {
+  if ((consensus.facts & kUnheard) != 0) {
+    if (Family != FAMILY_words) withdraw_offer(self);
+  } else if (workers.index < 0) {
     // No data for this block.
+  } else if (hopes_for_direct && (consensus.facts & kOutOfReach) == 0) {
+    if constexpr (Family != FAMILY_words) Direct<Element>(self, roster, consensus).run(steps);
   } else if constexpr (Family == FAMILY_words) {
     WordsOneShot<Element>(self, workers, roster.scalars).run(steps, first_payload);
   } else if constexpr (Family == FAMILY_lines) {
+    forgo_direct(self);
     Lines<Element>(self, workers, roster.scalars).run(steps);
   } else {
+    forgo_direct(self);
     run_through_stage<Element>(self, roster, consensus, steps);
   }
   self.finish_launch();
@@ -160,9 +164,7 @@ KERNEL(partccl_combine) {
 }
 
 KERNEL(partccl_messages) {
-  if (CALL_INDEX != 0) return;
-  await_previous_kernel();
-  run_exchange(args);
+  if (CALL_INDEX == 0) run_exchange(args);
 }
 
 KERNEL(partccl_close_gate) {
@@ -172,8 +174,7 @@ KERNEL(partccl_close_gate) {
 KERNEL(partccl_knock) {
   await_previous_kernel();
   const Rank self(args.head, args.calls[CALL_INDEX]);
-  if (args.head.first_step == 1)
-    show_history(self.state(), self.call.rank, thread_index(), kThreads);
+  if (args.head.first_step == 1) show_history(self.state(), self.call.rank);
   if (thread_index() == 0) knock(self);
 }
 

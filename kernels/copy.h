@@ -100,6 +100,13 @@ DEVICE void copy_piece(char *to, const char *from, uint32_t bytes, Streaming str
   }
 }
 
+// For scratch that starts at a line, once `threads`, of which this is one, have read it.
+DEVICE void discard(const char *scratch, uint32_t bytes, uint32_t thread, uint32_t threads) {
+  ROLLED
+  for (uint32_t at = thread * kLineBytes; at < bytes; at += threads * kLineBytes)
+    discard_line(scratch + at);
+}
+
 struct Leg {
   char *to;
   const char *from;

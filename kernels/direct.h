@@ -7,23 +7,25 @@
 
 namespace {
 
+// Whether this thread counts its block as a visitor before the headers are heard.
 DEVICE bool visits_early(const Rank &self) {
-  return kVisitsBeginEarly && anew_unless_known(self.head.end_step) > 1;
+  return kVisitsBeginEarly && thread_index() == kThreads - 1 &&
+         anew(self.call.reach) != REACH_NONE && anew_unless_known(self.head.end_step) > 1;
 }
 
-// Before the headers, for a rank that offers its buffers.
 DEVICE void prepare_for_direct(const Rank &self, Roster &roster) {
-  if (visits_early(self) && thread_index() == kThreads - 1)
-    roster.may_visit = begin_visit(self.state());
+  if (visits_early(self)) roster.may_visit = begin_visit(self.state());
 }
 
-// After them. If this is true, Direct must run.
-DEVICE bool goes_direct(const Rank &self, Consensus consensus) {
-  if (LIKELY((consensus.facts & (kUnheard | kOutOfReach)) == 0)) return true;
-  if (thread_index() != 0) return false;
+DEVICE void forgo_direct(const Rank &self) {
   if (visits_early(self)) end_visit(self.state());
-  if ((consensus.facts & kUnheard) != 0) take_back_buffers(self.state(), self.plan.rank_count);
-  return false;
+}
+
+// A late peer may yet hear this rank's offer of its buffers.
+DEVICE void withdraw_offer(const Rank &self) {
+  forgo_direct(self);
+  if (thread_index() == kThreads - 1 && anew(self.call.reach) != REACH_NONE)
+    take_back_buffers(self.state(), self.plan.rank_count);
 }
 
 template <class Element>
@@ -33,10 +35,10 @@ class Direct {
       : self_(self), roster_(roster), consensus_(consensus) {}
 
   DEVICE void run(Steps steps) const {
-    const bool works = block_index() < consensus_.blocks;
+    const auto works = [&] { return anew(block_index()) < consensus_.blocks; };
     if (!kVisitsBeginEarly) roster_.may_visit = begin_visit(self_.state());
     // A block that is shut out misses the meeting, and so gives up there.
-    if (works && steps.has(0) && LIKELY(reread(roster_.may_visit))) {
+    if (works() && steps.has(0) && LIKELY(reread(roster_.may_visit))) {
       if (!self_.ends_call() && thread() == 0) {
         store_flag(&self_.state()->finished_call, self_.epoch + 1);
       }
@@ -50,7 +52,7 @@ class Direct {
       arrive(self_, 1);
     }
     if (thread_index() == 0) end_visit(self_.state());
-    if (works && steps.has(1) && !await_meeting(self_, 1))
+    if (works() && steps.has(1) && !await_meeting(self_, 1))
       take_back_buffers(self_.state(), self_.plan.rank_count);
   }
 

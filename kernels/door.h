@@ -19,18 +19,23 @@ DEVICE bool begin_visit(heap_state *state) {
   return add_for_all(&state->door, 1) >> 32 == 0;
 }
 
+// For the thread that began the visit, this is as good as a new one.
+DEVICE bool is_door_open(const heap_state *state) {
+  return load_flag(&state->door) >> 32 == 0;
+}
+
 // After the block's barrier, and after a release fence if it has written.
 DEVICE void end_visit(heap_state *state) {
   add_for_all(&state->door, ~uint64_t{0});
 }
 
-// A kernel that does not end a visit in this long has been lost with its context. A thread may
-// only have been stopped, so it is awaited for as long as its death would be noticed.
+// A kernel may outlive its process, but one that does not end a visit in this long has been lost.
+// A thread may only have been stopped, so it is awaited for as long as its death would be noticed.
 DEVICE bool may_end_visit(uint32_t presence, int waited_microseconds) {
   constexpr int kPatienceMicroseconds = 500000;
   const bool is_watched = presence == RANK_PRESENT || presence == RANK_REVOKED;
-  return presence != RANK_DIED &&
-         (waited_microseconds < kPatienceMicroseconds || (!kVisitsBeginEarly && is_watched));
+  if (kVisitsBeginEarly) return waited_microseconds < kPatienceMicroseconds;
+  return is_watched || (presence != RANK_DIED && waited_microseconds < kPatienceMicroseconds);
 }
 
 // The caller's own block must have ended its visit, or be about to without waiting.

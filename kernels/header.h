@@ -75,8 +75,8 @@ DEVICE void send_headers(const Rank &self, const view *views, uint32_t facts) {
     for (int i = 0; i < kHeaderFields; i++) {
       store_words(header + (i * sizeof(WordPair)), with_flag(fields[i], self.flag<uint32_t>(0)));
     }
-    if (peer == 0) record_collective(self);
   }
+  if (thread_index() == 0 && !self.broken) record_collective(self);
 }
 
 RARE void report_mismatch(heap_state *state, int rank, int rank_count, signature own, int peer,

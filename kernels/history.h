@@ -16,7 +16,7 @@ DEVICE uint32_t collectives_ended(const heap_state *state) {
 }
 
 DEVICE void record_collective(const Rank &self) {
-  const auto number = static_cast<uint32_t>(self.epoch);
+  const uint32_t number = anew_in_lane(static_cast<uint32_t>(self.epoch));
   store_pair(&self.state()->history.collectives[number % RECENT_CALLS],
              {self.plan.signature.count, self.plan.signature.kind, number});
 }
@@ -25,7 +25,7 @@ DEVICE void record_collective(const Rank &self) {
 template <class BytesOf>
 DEVICE void record_messages(heap_state *state, uint32_t kind, int peer, int count,
                             BytesOf bytes_of) {
-  const uint64_t first = add_for_all(&state->history.message_count, count);
+  const uint64_t first = count_up(&state->history.message_count, count);
   const uint32_t number = collectives_ended(state);
   ROLLED
   for (int i = 0; i < count; i++) {
@@ -34,21 +34,27 @@ DEVICE void record_messages(heap_state *state, uint32_t kind, int peer, int coun
   }
 }
 
-// Shared among `threads`, of which this is one.
-DEVICE void show_history(const heap_state *state, int rank, int thread, int threads) {
-  const auto *from = reinterpret_cast<const char *>(&state_of(state, rank)->history);
-  auto *to = reinterpret_cast<char *>(BOARD_HISTORY(state->board, rank));
-  ROLLED
-  for (uint32_t at = thread * sizeof(WordPair); at < sizeof(history);
-       at += threads * sizeof(WordPair)) {
-    store_words(to + at, load_words(from + at));
-  }
+constexpr uint32_t kHistoryPairs = sizeof(history) / sizeof(WordPair);
+
+DEVICE void show_pair(const heap_state *state, int rank, uint32_t pair) {
+  const uint32_t at = pair * sizeof(WordPair);
+  const uint32_t on_board = sizeof(board) + (rank * sizeof(history)) + at;
+  store_words(reinterpret_cast<char *>(state->board) + anew_in_lane(on_board),
+              load_words(reinterpret_cast<const char *>(&state_of(state, rank)->history) + at));
 }
 
-// Also those of the ranks that run no kernel now, or have died.
+// The whole block calls this.
+DEVICE void show_history(const heap_state *state, int rank) {
+  ROLLED
+  for (uint32_t pair = thread_index(); pair < kHistoryPairs; pair += kThreads)
+    show_pair(state, rank, pair);
+}
+
+// One thread calls this. It takes in the ranks that run no kernel now, or have died.
 DEVICE void show_all_histories(const heap_state *state, int rank_count) {
   ROLLED
-  for (int rank = 0; rank < rank_count; rank++) show_history(state, rank, 0, 1);
+  for (uint32_t i = anew_in_lane(0U); i < rank_count * kHistoryPairs; i = anew_in_lane(i + 1))
+    show_pair(state, static_cast<int>(i / kHistoryPairs), i % kHistoryPairs);
   release_fence(false);
 }
 

@@ -9,6 +9,8 @@
 
 #include "kernels/door.h"
 #include "kernels/header.h"
+#include "kernels/lane_end.h"
+#include "kernels/overlap.h"
 
 namespace {
 
@@ -20,30 +22,47 @@ constexpr uint32_t kAwaitsPeer = ~1U;
 
 enum class Advance { kBlocked, kMade, kNeedsAllBlocks };
 
-// What is known of an exchange. A usual one has a block for each part, and is the only launch.
-enum class Known { kNothing, kUsual, kUsualAndSmall };
-
-// It holds next to nothing, and reads the arguments afresh in each phase. Or else the compiler
-// works out every phase's addresses ahead of the loops, and runs out of registers.
-template <Known Facts>
-class Lane {
-  static constexpr bool kIsUsual = Facts != Known::kNothing;
+template <class End>
+class Lane : public End {
+  using End::kIsUsual;
+  using End::kLoad;
 
  public:
-  DEVICE Lane(const launch_args &args, int index, int block)
-      : args_(args), index_(index), block_(block) {}
+  using End::all;
+  using End::block;
+  using End::blocks;
+  using End::End;
+  using End::head;
+  using End::own;
+  using End::peers_state;
+  using End::ranks_state;
+  using End::ring;
+  using End::sends;
+  using End::state;
 
-  DEVICE const lane &own() const { return all().entries[index()].lane; }
-  DEVICE char *heap() const { return heap_of(own().rank); }
-  DEVICE heap_state *ranks_state() const { return reinterpret_cast<heap_state *>(heap()); }
-  DEVICE lane_state *state() const { return state_in(heap(), own().peer, sends()); }
+  DEVICE bool follows_usher() const {
+    return kLoad == Load::kAny && all().start == EXCHANGE_FOLLOWS_USHER;
+  }
 
+  DEVICE lane_cursor *saved_cursor(bool of_usher) const {
+    return &state()->cursors[of_usher ? MAX_LANE_BLOCKS : block()];
+  }
+
+  DEVICE lane_cursor resume(bool from_usher) const {
+    const WordPair words = load_words(reinterpret_cast<const char *>(saved_cursor(from_usher)));
+    return bit_cast<lane_cursor>(WordPair{anew(words.low), anew(words.high)});
+  }
+
+  // Where this launch takes up the lane.
   DEVICE lane_cursor begin() const {
+    if (kLoad == Load::kAny && all().start != EXCHANGE_BEGINS) return resume(follows_usher());
     const uint64_t progress = load_flag(&state()->progress);
     return {static_cast<uint32_t>(progress), static_cast<uint32_t>(progress >> 32), 0, kFresh};
   }
 
-  DEVICE bool has_ended(lane_cursor cursor) const { return cursor.message == own().message_count; }
+  DEVICE bool has_ended(lane_cursor cursor) const {
+    return static_cast<int>(cursor.message) == message_count();
+  }
 
   // A block that only waits for others of its own end needs nothing of the peer.
   DEVICE Wait wait_at(lane_cursor cursor) const {
@@ -55,16 +74,36 @@ class Lane {
     return static_cast<uint32_t>(load_flag(&state()->peers_position));
   }
 
-  // The whole block calls this, with some earlier value of that.
+  // As in overlap.h: the next kernel is admitted once the blocks at the lane's other end have room.
+  // Only a usual launch without an usher tells of its start; for others, a message's end does.
+  DEVICE void announce_start() const {
+    if (may_overlap() && !follows_usher() && thread_index() == 0)
+      add_to_counter(&peers_state()->peers_lead, share_of(message_count(), block(), blocks()));
+  }
+
+  DEVICE void admit_if_peer_has_started(lane_cursor cursor, uint64_t peers_lead) const {
+    const bool has_started =
+        static_cast<int32_t>(peers_lead) >> CALL_FRACTION_BITS >= message_count();
+    if (kLaunchesOverlap && cursor.message == 0 && has_started && !streams()) admit_next_kernel();
+  }
+
+  // The peer's position and lead.
+  DEVICE WordPair news() const {
+    return load_words(reinterpret_cast<const char *>(&state()->peers_position));
+  }
+
+  // The whole block calls this, with some earlier value of the peer's position.
   DEVICE Advance advance(lane_cursor &cursor, uint32_t &peer_was_at) const {
     const lane_message &message = message_at(cursor);
-    const bool is_small = Facts == Known::kUsualAndSmall || message.bytes <= all().most_ring_bytes;
+    const bool is_small =
+        kLoad == Load::kAny ? message.bytes <= all().most_ring_bytes : kLoad == Load::kOneSmall;
     const uint32_t pairs =
         is_small ? 1 + ((static_cast<uint32_t>(message.bytes) + kPairPayload - 1) / kPairPayload)
                  : uint32_t{NOTICE_PAIRS};
     const lane_cursor next = {cursor.position + pairs, cursor.notices + (is_small ? 0 : 1),
                               cursor.message + 1, kFresh};
-    if (cursor.step >= kAwaitsBlocks) return close(cursor, next, is_small);
+    if (kLoad != Load::kOneSmall && cursor.step >= kAwaitsBlocks)
+      return close(cursor, next, is_small);
     if (sends() && cursor.step == kFresh && !ring_has_room(next.position, peer_was_at))
       return Advance::kBlocked;
     if (is_small) {
@@ -72,7 +111,7 @@ class Lane {
       return finish(cursor, next, true);
     }
     const uint32_t step = cursor.step;
-    if (step == kFresh && block_ == 0 && thread_index() == 0)
+    if (step == kFresh && block() == 0 && thread_index() == 0)
       give_notice(message_at(cursor), cursor);
     if (step == kFresh) cursor.step = kNoticed;
     Notice theirs = {};
@@ -88,10 +127,28 @@ class Lane {
     return finish(cursor, next, false);
   }
 
+  // One thread calls this.
+  DEVICE void record() const {
+    record_messages(ranks_state(), own().kind == LANE_RECEIVES ? SIGNATURE_RECV : SIGNATURE_SEND,
+                    own().peer, message_count(), [&](int i) { return End::message(i).bytes; });
+  }
+
+  // The whole block calls this, when it has long been blocked.
+  DEVICE Outlook consult(lane_cursor cursor, bool seen_gone) const {
+    Outlook outlook = Outlook::kHopeful;
+    if (thread_index() == 0) {
+      const Wait wait = wait_at(cursor);
+      outlook = consult_board(ranks_state(), own().rank, head().plan.rank_count, wait.peer,
+                              seen_gone, wait.sort, wait.place, wait.amount);
+    }
+    if (any_thread(outlook == Outlook::kHopeless)) return Outlook::kHopeless;
+    return any_thread(outlook == Outlook::kPeerGone) ? Outlook::kPeerGone : Outlook::kHopeful;
+  }
+
   DEVICE void copy_to_self() const {
     ROLLED
     for (int i = 0; i < own().message_count; i++) {
-      const lane_message &message = all().entries[own().first_message + i].message;
+      const lane_message &message = End::message(i);
       copy_together(message.view, message.buffer, message.bytes, copiers(), {streams(), streams()});
     }
   }
@@ -104,27 +161,20 @@ class Lane {
 
   static constexpr uint32_t kChunkUnit = 4096;
 
-  DEVICE int index() const { return kIsUsual ? anew(index_) : opaque(index_); }
   DEVICE bool is_usher() const { return !kIsUsual && all().is_usher; }
-  DEVICE const launch_head &head() const { return argument_anew(args_).head; }
-  DEVICE const exchange &all() const { return argument_anew(args_).exchange; }
-  DEVICE bool sends() const { return own().kind == LANE_SENDS; }
   DEVICE bool streams() const { return head().plan.streaming != 0; }
   DEVICE bool in_one_memory() const { return head().plan.one_memory != 0; }
-
-  DEVICE int blocks() const {
-    return own().end_block - (index() == 0 ? 0 : all().entries[index() - 1].lane.end_block);
+  DEVICE bool may_overlap() const { return kLaunchesOverlap && in_one_memory(); }
+  DEVICE int message_count() const { return kLoad == Load::kAny ? own().message_count : 1; }
+  DEVICE bool is_last(lane_cursor cursor) const {
+    return kLoad != Load::kAny || cursor.message + 1 == own().message_count;
   }
 
   // An usher passes small messages by itself.
   DEVICE int working_blocks() const { return is_usher() ? 1 : blocks(); }
 
-  DEVICE char *heap_of(int rank) const {
-    return heap_seen_from(head(), all().heap, all().entries[0].lane.rank, rank);
-  }
-
   DEVICE const lane_message &message_at(lane_cursor cursor) const {
-    return all().entries[own().first_message + cursor.message].message;
+    return End::message(cursor.message);
   }
 
   DEVICE void hold_if_asked() const {
@@ -133,25 +183,11 @@ class Lane {
   }
 
   DEVICE Copiers copiers() const {
-    return {static_cast<uint32_t>((block_ * kWarps) + warp_index()),
+    return {static_cast<uint32_t>((block() * kWarps) + warp_index()),
             static_cast<uint32_t>(blocks() * kWarps)};
   }
 
-  DEVICE lane_state *state_in(char *heap, int peer, bool of_sender) const {
-    return reinterpret_cast<lane_state *>(heap + head().layout.lanes) + ((2 * peer) + of_sender);
-  }
-
-  DEVICE lane_state *peers_state() const {
-    return state_in(heap_of(own().peer), own().rank, !sends());
-  }
-
   DEVICE uint32_t ring_pairs() const { return head().layout.rings.stride / sizeof(WordPair); }
-
-  DEVICE char *ring() const {
-    const slots rings = head().layout.rings;
-    return sends() ? heap_of(own().peer) + rings.offset + (own().rank * rings.stride)
-                   : heap() + rings.offset + (own().peer * rings.stride);
-  }
 
   DEVICE uint32_t in_ring(uint32_t position) const {
     return (position & (ring_pairs() - 1)) * sizeof(WordPair);
@@ -177,43 +213,48 @@ class Lane {
     return false;
   }
 
-  // Pair 0 holds the size. A receiver that finds pairs missing starts again.
+  // The first pair holds the size. A receiver that finds pairs missing starts again.
   DEVICE bool pass_words(const lane_message &message, uint32_t position, uint32_t pairs) const {
-    constexpr int kBatch = (kLoadsInFlight + 1) / 2;
-    const Share<uint32_t> share = pairs_of({block_, working_blocks()}, pairs);
+    constexpr int kBatch = kLoad == Load::kOneSmall ? 2 : (kLoadsInFlight + 1) / 2;
+    const Share<uint32_t> share = pairs_of({block(), working_blocks()}, pairs - 1);
+    const bool has_size = block() == 0 && thread_index() == kThreads - 1;
     char *words = ring();
-    const auto user_offset = [](uint32_t pair) { return (pair - 1) * kPairPayload; };
     const auto bytes_at = [&](uint32_t pair) {
-      return bytes_before(message.bytes, user_offset(pair), kPairPayload);
+      return smaller(static_cast<uint32_t>(message.bytes) - (pair * kPairPayload), kPairPayload);
     };
     if (sends()) {
+      if (has_size)
+        store_words(words + in_ring(position), with_flag(message.bytes, ring_flag(position)));
       transfer<kBatch>(
           share,
           [&](uint32_t pair) {
-            if (pair == 0) return message.bytes;
-            return bit_cast<uint64_t>(load_user<uint8_t, kPairPayload>(
-                message.buffer + user_offset(pair), bytes_at(pair)));
+            return load_user<uint8_t, kPairPayload>(message.buffer + (pair * kPairPayload),
+                                                    bytes_at(pair));
           },
-          [&](uint32_t pair, uint64_t payload) {
-            store_words(words + in_ring(position + pair),
-                        with_flag(payload, ring_flag(position + pair)));
+          [&](uint32_t pair, Payload payload) {
+            store_words(words + in_ring(position + 1 + pair),
+                        with_flag(bit_cast<uint64_t>(payload), ring_flag(position + 1 + pair)));
           });
       return true;
     }
     hold_if_asked();
+    WordPair size = {};
+    if (has_size) size = load_words(words + in_ring(position));
     bool complete = true;
     transfer<kBatch>(
-        share, [&](uint32_t pair) { return load_words(words + in_ring(position + pair)); },
+        share, [&](uint32_t pair) { return load_words(words + in_ring(position + 1 + pair)); },
         [&](uint32_t pair, WordPair got) {
-          if (flag_difference(got, ring_flag(position + pair)) != 0) {
+          if (flag_difference(got, ring_flag(position + 1 + pair)) != 0) {
             complete = false;
-          } else if (pair == 0) {
-            complete &= agrees(message, payload_of(got));
           } else {
-            store_user<uint8_t>(message.buffer + user_offset(pair), bytes_at(pair),
+            store_user<uint8_t>(message.buffer + (pair * kPairPayload), bytes_at(pair),
                                 bit_cast<Payload>(payload_of(got)));
           }
         });
+    if (has_size &&
+        (flag_difference(size, ring_flag(position)) != 0 || !agrees(message, payload_of(size)))) {
+      complete = false;
+    }
     return !any_thread(!complete);
   }
 
@@ -243,7 +284,7 @@ class Lane {
     WordPair fields[NOTICE_PAIRS];
     UNROLLED
     for (int i = 0; i < NOTICE_PAIRS; i++) fields[i] = load_words(notice_pair(cursor, i, !sends()));
-    bool heard = true;
+    bool heard = !kVisitsBeginEarly || is_door_open(End::host_of_visit());
     UNROLLED
     for (int i = 0; i < NOTICE_PAIRS; i++) {
       heard = heard && flag_difference(fields[i], notice_flag(cursor, i, !sends())) == 0 &&
@@ -258,8 +299,10 @@ class Lane {
 
   DEVICE bool visit_peer(const lane_message &message, Notice theirs) const {
     const bool may_visit = kVisitsBeginEarly || begin_visit(ranks_state());
-    hold_if_asked();
-    if (may_visit) copy_directly(message, theirs);
+    if (may_visit) {
+      hold_if_asked();
+      copy_directly(message, theirs);
+    }
     if constexpr (!kVisitsBeginEarly) {
       sync_block();
       end_visit(ranks_state());
@@ -290,6 +333,20 @@ class Lane {
                   {static_cast<uint32_t>(warp_index()), kWarps},
                   {sends() && streams(), !sends() && streams()});
     sync_block();
+    if (!kDiscardsLines || sends() || head().plan.discards == 0) return;
+    discard(slot, bytes, thread_index(), kThreads);
+    sync_block();
+    if (thread_index() == 0) release_fence(in_one_memory());
+  }
+
+  // A block that has no other part stays for a while, as coming back would take longer.
+  static DEVICE bool is_soon_above(const uint64_t *mark, uint32_t value) {
+    constexpr int kPolls = kIsUsual && kLanes > 1 ? 8 : 1;
+    ROLLED
+    for (int polls = 0; polls < kPolls; polls++) {
+      if (!any_thread(load_flag(mark) <= value)) return true;
+    }
+    return false;
   }
 
   // Each block has a few slots in the inbox. Its mark counts the chunks that the other end has put
@@ -301,7 +358,7 @@ class Lane {
     const uint32_t window_units = all().window_bytes / kChunkUnit;
     const uint32_t blocks =
         smaller<uint32_t>(smaller(this->blocks(), theirs.blocks), window_units / kLeastDepth);
-    if (static_cast<uint32_t>(block_) >= blocks) return true;
+    if (static_cast<uint32_t>(block()) >= blocks) return true;
     const auto units = static_cast<uint32_t>((message.bytes + kChunkUnit - 1) / kChunkUnit);
     const uint32_t chunk_units = smaller(smaller(window_units / kLeastDepth / blocks, kMostUnits),
                                          (units + blocks - 1) / blocks);
@@ -311,19 +368,19 @@ class Lane {
     const slots inbox = head().stage_layout.inbox;
     char *window = stage_of(head(), sends() ? own().peer : own().rank) + inbox.offset +
                    ((sends() ? own().rank : own().peer) * BANKS * inbox.stride);
-    uint64_t *mark = &state()->marks[block_];
+    uint64_t *mark = &state()->marks[block()];
     ROLLED
     for (uint32_t chunk = cursor.step - kNoticed; chunk < chunks; chunk++, cursor.step++) {
       if (!sends() || chunk >= depth) {
-        if (any_thread(load_flag(mark) + (sends() ? depth : 0) <= chunk)) return false;
+        if (!is_soon_above(mark, chunk - (sends() ? depth : 0))) return false;
         acquire_fence();
       }
-      const uint64_t at = uint64_t{(chunk * blocks) + block_} * chunk_bytes;
-      char *slot = window + ((((chunk % depth) * blocks) + block_) * chunk_bytes);
+      const uint64_t at = uint64_t{(chunk * blocks) + block()} * chunk_bytes;
+      char *slot = window + ((((chunk % depth) * blocks) + block()) * chunk_bytes);
       pass_chunk(message.buffer + at, slot, bytes_before(message.bytes, at, chunk_bytes));
       if (thread_index() == 0 && (sends() || chunk + depth < chunks)) {
         if (sends()) release_fence(in_one_memory());
-        store_flag(&peers_state()->marks[block_], uint64_t{chunk} + 1);
+        store_flag(&peers_state()->marks[block()], uint64_t{chunk} + 1);
       }
     }
     if (thread_index() == 0) store_flag(mark, uint64_t{0});
@@ -332,15 +389,15 @@ class Lane {
 
   // The last block to finish tells the peer, and then closes the message for all.
   DEVICE Advance finish(lane_cursor &cursor, lane_cursor next, bool is_small) const {
-    bool is_last = false;
+    bool closes = false;
     sync_block();
     if (thread_index() == 0) {
       if (!is_small) release_fence(in_one_memory());
-      is_last = is_last_of(&state()->finished_blocks, working_blocks());
-      if (is_last && !is_small && working_blocks() > 1) release_fence(in_one_memory());
-      if (is_last) store_flag(&peers_state()->peers_position, uint64_t{next.position});
+      closes = is_last_of(&state()->finished_blocks, working_blocks());
+      if (closes && !is_small && working_blocks() > 1) release_fence(in_one_memory());
+      if (closes) store_flag(&peers_state()->peers_position, uint64_t{next.position});
     }
-    cursor.step = working_blocks() == 1 || any_thread(is_last) ? kAwaitsPeer : kAwaitsBlocks;
+    cursor.step = working_blocks() == 1 || any_thread(closes) ? kAwaitsPeer : kAwaitsBlocks;
     close(cursor, next, is_small);
     return Advance::kMade;
   }
@@ -349,24 +406,24 @@ class Lane {
   DEVICE Advance close(lane_cursor &cursor, lane_cursor next, bool is_small) const {
     const uint64_t progress = (uint64_t{next.notices} << 32) | next.position;
     if (cursor.step == kAwaitsBlocks) {
-      if (!has_ended(next) && any_thread(load_flag(&state()->progress) != progress))
+      if (!is_last(cursor) && any_thread(load_flag(&state()->progress) != progress))
         return Advance::kBlocked;
     } else {
       if (!is_small && any_thread(static_cast<int32_t>(peers_position() - next.position) < 0))
         return Advance::kBlocked;
       if (!is_small) acquire_fence();
       if (thread_index() == 0) {
-        if (!has_ended(next) && working_blocks() > 1) release_fence(in_one_memory());
+        if (!is_last(cursor) && working_blocks() > 1) release_fence(in_one_memory());
         store_flag(&state()->progress, progress);
+        constexpr uint64_t kOneMessage = 1 << CALL_FRACTION_BITS;
+        if (may_overlap()) add_to_counter(&state()->peers_lead, -kOneMessage);
+        if (may_overlap() && (!kIsUsual || follows_usher()))
+          add_to_counter(&peers_state()->peers_lead, kOneMessage);
       }
     }
     cursor = next;
     return Advance::kMade;
   }
-
-  const launch_args &args_;
-  int index_;
-  int block_;
 };
 
 }  // namespace

@@ -12,15 +12,19 @@ DEVICE int lane_index() {
   return thread_index() % kLanes;
 }
 
-// What this block adds to a counter of calls. The shares of a grid make one call.
+// What a block adds to a counter in fractions, so that the shares of all make `whole`.
+DEVICE int share_of(int whole, int block, int blocks) {
+  return 1 + (block == 0 ? (whole << CALL_FRACTION_BITS) - blocks : 0);
+}
+
 DEVICE int share_of_call() {
-  return 1 + (anew(block_index()) == 0 ? (1 << CALL_FRACTION_BITS) - block_count() : 0);
+  return share_of(1, anew(block_index()), block_count());
 }
 
 // Counts a block in. True for the last of `blocks`, which makes the counter ready for its next use.
 DEVICE bool is_last_of(uint64_t *counter, int blocks) {
   if (blocks == 1) return true;
-  if (count_up(counter) + 1 != static_cast<uint64_t>(blocks)) return false;
+  if (count_up(counter, 1) + 1 != static_cast<uint64_t>(blocks)) return false;
   store_flag(counter, uint64_t{0});
   return true;
 }

@@ -81,7 +81,7 @@ DEVICE void await_signals(const Rank &self, const signal_waits &all) {
     const int index = (wait.peer * PARTCCL_SIGNALS) + wait.signal;
     const uint64_t due = PARTCCL_ADD(&all.taken[index], wait.count) + wait.count;
     const auto arrived = [&] { return load_flag(&all.received[index]) >= due; };
-    if (!await(self, wait.peer, arrived, {0, WAIT_SIGNAL, static_cast<uint32_t>(due), wait.signal}))
+    if (!await(self, wait.peer, arrived, WAIT_SIGNAL, static_cast<uint32_t>(due), wait.signal))
       return;
   }
   acquire_fence();

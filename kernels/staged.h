@@ -94,6 +94,8 @@ class Staged : StageSlots {
 
   DEVICE bool streams() const { return given().plan.streaming != 0; }
 
+  DEVICE bool discards() const { return kDiscardsLines && given().plan.discards != 0; }
+
   DEVICE void reduce() const {
     const int rank = anew(self_.call.rank);
     const Share<uint64_t> share = {static_cast<uint32_t>(thread_index() * kPackBytes),
@@ -101,6 +103,12 @@ class Staged : StageSlots {
     reduce_roster<Element>(self_, roster_, is_target(self_.plan, rank) + result_readers(), share,
                            consensus_.aligned(), thread_index() == 0,
                            [&](bool is_own) { return is_own && streams(); });
+    if (!discards()) return;
+    sync_block();
+    ROLLED
+    for (int peer = warp_index(); peer < self_.plan.rank_count; peer += kWarps) {
+      if (peer != rank) discard(roster_.inputs[peer], roster_.reduced_bytes, lane_index(), kLanes);
+    }
   }
 
   // The peers to which a direction leads: `count` of them, from `first` on and round the end.
@@ -179,16 +187,29 @@ class Staged : StageSlots {
     ROLLED
     for (int direction = 0; direction < kDirections; direction++) {
       if constexpr (kIsMoved<Element>) {
-        copy_legs(roster_.legs[direction], warps);
+        for_my_pieces(roster_.legs[direction], warps,
+                      [&](char *to, const char *from, uint32_t bytes, Streaming streaming) INLINED {
+                        if (to != from) copy_piece(to, from, bytes, streaming);
+                        if (direction == kInward && !is_published()) discard_piece(from, bytes);
+                      });
       } else {
         for_my_pieces(roster_.legs[direction], warps,
                       [&](char *to, const char *from, uint32_t bytes, Streaming streaming) INLINED {
                         copy(to, from,
                              within_buffer(direction == kOutward ? from : to, direction, bytes),
                              streaming);
+                        if (direction == kInward && has_flow(self_.plan, TO_ROOT))
+                          discard_piece(from, bytes);
                       });
       }
     }
+  }
+
+  // One that this warp alone reads.
+  DEVICE void discard_piece(const char *piece, uint32_t bytes) const {
+    if (!discards()) return;
+    sync_warp();
+    discard(piece, bytes, lane_index(), kLanes);
   }
 
   // The last owners' slices are short.

@@ -28,6 +28,7 @@ constexpr int kLanePartOfLine = 16;
 constexpr int kLoadsInFlight = 8;
 constexpr bool kAccessesNeedAlignment = false;
 constexpr bool kPartitionsShareMemory = false;
+constexpr bool kDiscardsLines = false;
 constexpr unsigned kPollsBetweenChecks = 1024;
 
 // Keeps what is computed from a uniform value in the phase that needs it, to save registers.
@@ -81,6 +82,7 @@ DEVICE bool any_thread(bool value) {
 
 DEVICE void await_previous_kernel() {}
 DEVICE void admit_next_kernel() {}
+DEVICE void discard_line(const char * /*line*/) {}
 
 // Waits for the write-back of the fence before it. The compiler leaves that wait out if it knows of
 // no load or store that is under way, and a flag could then overtake the data.
@@ -131,8 +133,8 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
 }
 
 // Returns the count before.
-DEVICE uint64_t count_up(uint64_t *counter) {
-  return __scoped_atomic_fetch_add(in_global<uint64_t>(counter), 1, __ATOMIC_RELAXED,
+DEVICE uint64_t count_up(uint64_t *counter, uint64_t amount) {
+  return __scoped_atomic_fetch_add(in_global<uint64_t>(counter), amount, __ATOMIC_RELAXED,
                                    __MEMORY_SCOPE_DEVICE);
 }
 

@@ -57,6 +57,16 @@ DEVICE const Argument &argument_anew(const Argument & /*argument*/) {
 
 #endif
 
+// The opposite, for an address in global memory: it is worked out here and now, and then kept.
+template <class T>
+DEVICE T *held(T *address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+#endif
+  return address;
+}
+
 }  // namespace
 
 #endif

@@ -31,6 +31,7 @@ constexpr int kLanePartOfLine = 64;
 constexpr int kLoadsInFlight = 1;
 constexpr bool kAccessesNeedAlignment = false;
 constexpr bool kPartitionsShareMemory = true;
+constexpr bool kDiscardsLines = false;
 constexpr unsigned kPollsBetweenChecks = 64;
 
 DEVICE int opaque(int value) {
@@ -65,6 +66,7 @@ DEVICE bool any_thread(bool value) {
 
 DEVICE void await_previous_kernel() {}
 DEVICE void admit_next_kernel() {}
+DEVICE void discard_line(const char * /*line*/) {}
 DEVICE void release_fence(bool /*one_memory*/) {}
 DEVICE void acquire_fence() {}
 DEVICE void order_after_flags() {}
@@ -90,8 +92,8 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
 }
 
 // Returns the count before.
-DEVICE uint64_t count_up(uint64_t *counter) {
-  return (*counter)++;
+DEVICE uint64_t count_up(uint64_t *counter, uint64_t amount) {
+  return (*counter += amount) - amount;
 }
 
 // Likewise, for a word that other ranks use too.

@@ -26,6 +26,7 @@ constexpr int kLanePartOfLine = 16;
 constexpr int kLoadsInFlight = 8;
 constexpr bool kAccessesNeedAlignment = true;
 constexpr bool kPartitionsShareMemory = true;
+constexpr bool kDiscardsLines = true;
 constexpr unsigned kPollsBetweenChecks = 2048;
 
 // Hides where a value came from. What is computed from it then stays in the phase that needs it;
@@ -113,8 +114,8 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
 }
 
 // Returns the count before.
-DEVICE uint64_t count_up(uint64_t *counter) {
-  return atomicAdd(reinterpret_cast<unsigned long long *>(counter), 1);
+DEVICE uint64_t count_up(uint64_t *counter, uint64_t amount) {
+  return atomicAdd(reinterpret_cast<unsigned long long *>(counter), amount);
 }
 
 // Likewise, for a word that other ranks use too.
@@ -189,6 +190,11 @@ DEVICE void prefetch([[maybe_unused]] const char *from, [[maybe_unused]] uint32_
   asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(from),
                "r"(bytes), "l"(cache_policy(true)));
 #endif
+}
+
+// Drops a line that will not be read again, which the cache then need not write back.
+DEVICE void discard_line(const char *line) {
+  asm volatile("discard.global.L2 [%0], 128;" ::"l"(line) : "memory");
 }
 
 template <class T>

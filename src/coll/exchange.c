@@ -109,10 +109,12 @@ static ncclResult_t usher_if_needed(struct launch *launch) {
   const int blocks = kernel->blocks;
   const int idle_blocks = idle_blocks_of(launch);
   if (blocks <= idle_blocks || launch->tasks[0]->seat->crew->shape.takes_turns) return ncclSuccess;
+  const bool is_usual = kernel->args.head.is_usual;
   kernel->args.head.is_usual = false;
   exchange->is_usher = true;
   kernel->blocks = exchange->lane_count < idle_blocks ? exchange->lane_count : idle_blocks;
   TRY(launch_kernel(launch, kernel));
+  kernel->args.head.is_usual = is_usual;
   exchange->is_usher = false;
   exchange->start = EXCHANGE_FOLLOWS_USHER;
   kernel->blocks = blocks;

@@ -77,7 +77,6 @@ uint64_t lanes_fill(struct routed_message *wave, int count, int room, struct exc
   uint64_t wishes[MAX_MESSAGES_PER_LAUNCH];
   uint64_t all_wishes = 0;
   int lanes = 0;
-  exchange->has_only_small_messages = true;
   for (int i = 0; i < count; i++) {
     if (i == 0 || lane_of(&wave[i]) != lane_of(&wave[i - 1])) {
       wishes[lanes] = 0;
@@ -86,7 +85,6 @@ uint64_t lanes_fill(struct routed_message *wave, int count, int room, struct exc
     }
     exchange->entries[lanes - 1].lane.message_count++;
     exchange->entries[i].message = wave[i].message;
-    exchange->has_only_small_messages &= wave[i].message.bytes <= exchange->most_ring_bytes;
     const uint64_t wish = further_blocks(&wave[i], exchange->most_ring_bytes);
     wishes[lanes - 1] += wish;
     all_wishes += wish;

@@ -157,9 +157,7 @@ static uint32_t staging_capacity(const struct shape *shape, const struct stage_l
       ONLY_MOVES(*plan) && shape->one_memory && !HAS_FLOW(*plan, TO_ROOT | SEND_SLICED);
   const uint64_t sources = HAS_FLOW(*plan, FROM_ROOT) ? 1 : ranks;
   const uint64_t readers = is_published || plan->collective == COLLECTIVE_GATHER ? 1 : ranks;
-  // What is fetched ahead needs room too, unless there are few slots.
-  const uint64_t slots =
-      BANKS * sources * readers * (plan->prefetches && sources * readers >= 16 ? 2 : 1);
+  const uint64_t slots = BANKS * sources * readers;
   // A power of two gives nearly all blocks whole pieces.
   const uint64_t fitting =
       nearest_power_of_two(cached_staging_bytes(shape) / slots / BLOCK_PASS_BYTES);
@@ -206,9 +204,11 @@ static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout
                             struct plan *plan) {
   const uint32_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES;
   const uint32_t slices = HAS_OWNERS(*plan) ? plan->rank_count : 1;
-  // Reduce and ReduceScatter do less in a round, and gain more from having fewer.
-  plan->prefetches =
-      plan->streaming && (ONLY_MOVES(*plan) || plan->collective == COLLECTIVE_ALL_REDUCE);
+  // With few slots a round is bound by its latency, and with many by the room in the cache.
+  const bool answers_in_place = plan->rank_count == 2 && HAS_OWNERS(*plan);
+  const bool has_few_slots = HAS_FLOW(*plan, FROM_ROOT) || answers_in_place;
+  plan->prefetches = plan->streaming && has_few_slots && plan->collective != COLLECTIVE_REDUCE;
+  plan->discards = plan->streaming && !has_few_slots && plan->algorithm == ALGORITHM_STAGED;
   if (plan->algorithm == ALGORITHM_ENGINES) {
     cut_into_rounds(plan, slices, layout->inbox.stride, pack, false);
     plan->steps = plan_last_shipping_step(plan) + plan->lag + 1;
@@ -308,7 +308,7 @@ void plan_exchange(const struct shape *shape, const struct scratch *scratch, uin
                    struct schedule *schedule) {
   start_schedule(shape, scratch, bytes, schedule);
   schedule->plan.streaming = overflows_cache(shape, bytes * shape->rank_count);
-  schedule->is_long = schedule->plan.streaming;
+  schedule->plan.discards = schedule->is_long = schedule->plan.streaming;
   schedule->kernel = KERNEL_MESSAGES;
 }
 
