@@ -101,8 +101,10 @@ ncclResult_t mapped_offer(struct mapped_transport *transport) {
   return result;
 }
 
-static ncclResult_t fetch(const struct site *site, struct lookout lookout, enum parcel_kind kind,
-                          int rank, struct ticket *ticket) {
+static ncclResult_t fetch(struct mapped_transport *transport, struct lookout lookout,
+                          enum parcel_kind kind, int rank, struct ticket *ticket) {
+  const struct site *site = &transport->site;
+  transport->awaited_rank = rank;
   struct errand errand = {.site = site, .process = site->ranks[rank].process, .lookout = lookout};
   errand_start(&errand, &PARCEL(.kind = kind, .sender = site->process, .number = rank));
   struct parcel reply;
@@ -122,16 +124,16 @@ ncclResult_t mapped_connect(struct mapped_transport *transport, struct lookout l
   const struct site *site = &transport->site;
   struct ticket ticket;
   if (site->process != 0) {
-    TRY(fetch(site, lookout, PARCEL_FETCH_BOARD, 0, &ticket));
+    TRY(fetch(transport, lookout, PARCEL_FETCH_BOARD, 0, &ticket));
     TRY(board_open(&transport->board, site, &ticket));
-    TRY(fetch(site, lookout, PARCEL_FETCH_GATHER, 0, &ticket));
+    TRY(fetch(transport, lookout, PARCEL_FETCH_GATHER, 0, &ticket));
     const ncclResult_t result = gather_open(&transport->gather, &transport->board, &ticket);
     ticket_discard(&ticket);
     TRY(result);
   }
   for (int rank = 0; rank < site->rank_count; rank++) {
     if (site->ranks[rank].device || site->ranks[rank].first_on_device != rank) continue;
-    TRY(fetch(site, lookout, PARCEL_FETCH_ARENA, rank, &ticket));
+    TRY(fetch(transport, lookout, PARCEL_FETCH_ARENA, rank, &ticket));
     const ncclResult_t result = heaps_import(&transport->heaps, rank, &ticket);
     ticket_discard(&ticket);
     TRY(result);

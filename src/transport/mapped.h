@@ -22,6 +22,7 @@ struct mapped_transport {
   struct import *imports;
   struct windows windows;
   struct gather gather;
+  int awaited_rank;  // during mapped_connect, for its lookout
   struct courier courier;
   struct service courier_thread;
   // Whether all calls of this process's ranks have ended.
