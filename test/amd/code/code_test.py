@@ -220,11 +220,14 @@ class CodeTest(unittest.TestCase):
         self.assertGreaterEqual(sum(is_flag_store(e, 4) for e in ship.all("store")), 19)
 
     def test_a_signal_follows_the_stores_of_its_put(self) -> None:
-        atomics = self.functions["partccl_ship"].all("atomic")
-        (signal,) = (event for event in atomics if "_add_" in event.text)
-        self.assertTrue(signal.at_system_scope)
-        earlier = nearest(signal, "store", "barrier", "write-back", backwards=True)
-        self.assertEqual({event.kind for event in earlier}, {"write-back"})
+        # So does a visit's end. The adds that begin one, or take a place in the history, read.
+        adds = [e for e in self.functions["partccl_ship"].all("atomic") if "_add_" in e.text]
+        signals = [add for add in adds if "sc0" not in add.scope]
+        self.assertGreaterEqual(len(signals), 2)
+        for signal in signals:
+            self.assertTrue(signal.at_system_scope)
+            earlier = nearest(signal, "store", "barrier", "write-back", backwards=True)
+            self.assertEqual({event.kind for event in earlier}, {"write-back"})
 
 
 if __name__ == "__main__":
