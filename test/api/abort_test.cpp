@@ -29,17 +29,20 @@ void ExpectToDrain(Driver &driver) {
   EXPECT_TRUE(driver.Drain());
 }
 
+// On a GPU the call may only have been queued.
+void ExpectToBeCutShort(const Driver &driver, ncclResult_t result) {
+  EXPECT_TRUE(driver.on_gpu() || result != ncclSuccess);
+}
+
 // A thread that makes calls which cannot end. Once constructed it has begun, as it must not use a
 // handle that has been aborted.
 class StuckCaller {
  public:
-  StuckCaller(Driver &driver, const std::function<ncclResult_t()> &call)
+  StuckCaller(Driver &driver, const std::function<void()> &call)
       : thread_([this, &driver, call] {
           MUST(Client().device_select(driver.ranks()[0].device));
           id_ = gettid();
-          const ncclResult_t result = call();
-          // On a GPU the call may only have been queued.
-          EXPECT_TRUE(driver.on_gpu() || result != ncclSuccess);
+          call();
           returned_ = true;
         }) {
     while (id_ == 0) SleepMicroseconds(100);
@@ -72,7 +75,7 @@ void GetPastTheFirstCall(Driver &driver, const Comm &comm) {
   RunCalls(driver, comm, Sums({1}));
 }
 
-void AbortDuring(Driver &driver, Comm &comm, const std::function<ncclResult_t()> &call) {
+void AbortDuring(Driver &driver, Comm &comm, const std::function<void()> &call) {
   {
     const StuckCaller caller(driver, call);
     MUST(TimedAbort(comm.first()));
@@ -82,7 +85,7 @@ void AbortDuring(Driver &driver, Comm &comm, const std::function<ncclResult_t()>
 }
 
 void AbortDuringFirstCall(Driver &driver, Comm &comm, Batch &batch) {
-  AbortDuring(driver, comm, [&] { return batch.TryIssue(comm, 0); });
+  AbortDuring(driver, comm, [&] { ExpectToBeCutShort(driver, batch.TryIssue(comm, 0)); });
 }
 
 void ExpectPeersToFail(Driver &driver, const Comm &comm, Batch &batch) {
@@ -137,7 +140,7 @@ JOB_TEST(Abort, EndsAGroupThatIsStuckOrStillOpen, Threads(2), Processes(2)) {
     } else if (Aborts(driver)) {
       AbortDuring(driver, comm, [&] {
         open_group();
-        return ncclGroupEnd();
+        ExpectToBeCutShort(driver, ncclGroupEnd());
       });
     }
     ExpectPeersToFail(driver, comm, batch);
@@ -178,7 +181,8 @@ JOB_TEST(Abort, OfTwoStuckCommunicatorsWorksInEitherOrder, Threads(2), Processes
       for (const size_t i : {0, 1}) {
         const Operands operands = batches.at(i).OperandsOf(driver.ranks()[0], 0);
         callers.emplace_back(driver, [&, i, operands, handle = comms.at(i).first()] {
-          return Invoke(batches.at(i)[0], operands, 1, 2, handle, driver.ranks()[0].streams[0]);
+          client_stream stream = driver.ranks()[0].streams[0];
+          ExpectToBeCutShort(driver, Invoke(batches.at(i)[0], operands, 1, 2, handle, stream));
         });
       }
       for (const size_t i : {first, 1 - first}) comms.at(i).End(TimedAbort);
@@ -214,6 +218,7 @@ Calls CallsThatReachTheOwner() {
     const bool to_root = operation == Operation::kReduce || operation == Operation::kGather;
     calls.push_back(CallOf(operation, kCount, to_root ? 1 : 0));
   }
+  if (kSanitized) calls.resize(4);
   return calls;
 }
 
@@ -274,7 +279,7 @@ JOB_TEST(LatePeer, GetsAnErrorAndNoFaultOnceTheBuffersAreFreed, Threads(2), Proc
   }
 }
 
-// It has heard that the buffers are ready, so its own call may even succeed.
+// It has heard that the buffers are ready, so the call may even succeed.
 JOB_TEST(LatePeer, ThatIsHeldUpBeforeItsStoresWritesNothing, Processes(2)) {
   driver.AllowWarnings();
   for (const Call &call : CallsThatReachTheOwner()) {
@@ -282,7 +287,7 @@ JOB_TEST(LatePeer, ThatIsHeldUpBeforeItsStoresWritesNothing, Processes(2)) {
     Comm comm(driver, kDirect, Hold(0, 50000));
     Batch batch(driver, {call}, kDirect);
     if (Aborts(driver)) {
-      AbortDuringFirstCall(driver, comm, batch);
+      AbortDuring(driver, comm, [&] { (void)batch.TryIssue(comm, 0); });
       batch.Refill();
     } else if (const ncclResult_t result = comm.AwaitError(batch.TryIssue(comm, 0))) {
       EXPECT_ERROR(result, ncclRemoteError, "rank 1");

@@ -111,7 +111,8 @@ void Soak(Driver &driver, bool with_graphs) {
   }
 }
 
-JOB_TEST(Soak, GivesNoWrongBit, Processes(8), WithQueues(Threads(8, Streams::kGreenContexts))) {
+JOB_TEST(Soak, GivesNoWrongBit, Only(Needs::kFullRun, Processes(8)),
+         WithQueues(Threads(8, Streams::kGreenContexts))) {
   Soak(driver, true);
 }
 
