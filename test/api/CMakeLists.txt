@@ -4,8 +4,9 @@ add_executable(api_test
   operation_test.cpp message_test.cpp sibling_test.cpp program_test.cpp
   graph_test.cpp graph_memory_test.cpp memory_test.cpp suspend_test.cpp concurrency_test.cpp
   window_test.cpp query_test.cpp one_sided_test.cpp engine_test.cpp communicator_test.cpp
-  non_blocking_test.cpp container_test.cpp abort_test.cpp fault_test.cpp kill_test.cpp)
+  non_blocking_test.cpp container_test.cpp abort_test.cpp stall_test.cpp fault_test.cpp kill_test.cpp)
 target_link_libraries(api_test PRIVATE api_test_support)
+add_dependencies(api_test partccl-info)
 if(PARTCCL_HAVE_CUDA)
   target_sources(api_test PRIVATE overlap_test.cpp)
   target_link_libraries(api_test PRIVATE partccl_cuda_headers ${CMAKE_DL_LIBS})

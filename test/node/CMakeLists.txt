@@ -9,6 +9,12 @@ target_link_libraries(helpers_test PRIVATE core_test_support)
 add_test(NAME helpers COMMAND helpers_test --gtest_brief=1)
 set_tests_properties(helpers PROPERTIES TIMEOUT 120)
 
+add_executable(watch_test watch/losses.c watch/model.c watch/programs.c watch/reports.c)
+target_link_libraries(watch_test PRIVATE partccl_internal)
+target_link_options(watch_test PRIVATE LINKER:--wrap=clock_gettime,--wrap=log_output_line)
+add_test(NAME watch COMMAND watch_test)
+set_tests_properties(watch PROPERTIES TIMEOUT 120)
+
 add_library(info_test_faults MODULE faults.c)
 target_compile_definitions(info_test_faults PRIVATE PARTCCL_NO_VENDOR_HEADERS)
 target_link_libraries(info_test_faults PRIVATE partccl_headers ${CMAKE_DL_LIBS})

@@ -63,6 +63,11 @@ class WithoutGpu(InfoTest):
         )
         self.assertEqual(self.facts()["partitions"], [])
 
+    def test_status_needs_no_back_end(self) -> None:
+        self.assertEqual(list(self.facts("--status", PARTCCL_BACKEND="hip")), ["communicators"])
+        self.assertRegex(self.run_tool("--status").stdout, "no live communicator|^Communicator ")
+        self.run_tool("--status", "--self-test", status=BAD_USAGE)
+
     def test_settings_show_what_the_library_would_use(self) -> None:
         (self.home / ".nccl.conf").write_text("PARTCCL_ALGO=Staged\nNCCL_MAX_CTAS=4\n")
         variables = {"NCCL_PROTO": "^LL", "NCCL_MAX_NCHANNELS": "9", "NCCL_MIN_CTAS": "many"}

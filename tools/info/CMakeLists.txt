@@ -7,7 +7,7 @@ add_library(partccl_info_internals STATIC ${PROJECT_SOURCE_DIR}/src/core/flavor.
 target_link_libraries(partccl_info_internals PUBLIC partccl_objects)
 
 add_executable(partccl-info
-  machine.c main.c options.c overview.c settings.c texts.c tree.c versions.c
+  boards.c machine.c main.c options.c overview.c settings.c status.c texts.c tree.c versions.c
   self_test/cases.c self_test/children.c self_test/log.c self_test/operations.c self_test/rank.c
   self_test/report.c self_test/self_test.c)
 target_include_directories(partccl-info PRIVATE .)

@@ -12,11 +12,12 @@ enum { DEFAULT_TIME_LIMIT_SECONDS = 120, MOST_TIME_LIMIT_SECONDS = 86400, KIB = 
 
 static void print_help(void) {
   printf(
-      "Usage: partccl-info [--json] [--self-test [OPTION]...]\n"
+      "Usage: partccl-info [--json] [--status | --self-test [OPTION]...]\n"
       "\n"
       "Shows the machine's packages, partitions, engines and NUMA nodes, and PartCCL's settings.\n"
       "\n"
       "  --json          prints JSON in place of text\n"
+      "  --status        shows your live communicators instead, and who waits for whom\n"
       "  --self-test     runs, checks and times every algorithm and transport, and writes a "
       "report\n"
       "  --help          prints this\n"
@@ -49,6 +50,9 @@ static void take(struct options *options, const struct option *option) {
     case 'j':
       options->json = true;
       break;
+    case 'w':
+      options->status = true;
+      break;
     case 's':
       options->self_test = true;
       break;
@@ -77,6 +81,7 @@ static void take(struct options *options, const struct option *option) {
 struct options options_parse(int argc, char **argv) {
   // Those that take a value belong to the self-test.
   static const struct option known[] = {{"json", no_argument, NULL, 'j'},
+                                        {"status", no_argument, NULL, 'w'},
                                         {"self-test", no_argument, NULL, 's'},
                                         {"help", no_argument, NULL, 'h'},
                                         {"report", required_argument, NULL, 'f'},
@@ -96,5 +101,7 @@ struct options options_parse(int argc, char **argv) {
   if (optind < argc) errx(STATUS_BAD_USAGE, "unexpected argument '%s'", argv[optind]);
   if (of_self_test && !options.self_test)
     errx(STATUS_BAD_USAGE, "--%s needs --self-test", of_self_test);
+  if (options.status && options.self_test)
+    errx(STATUS_BAD_USAGE, "--status and --self-test exclude each other");
   return options;
 }

@@ -9,6 +9,7 @@ enum exit_status { STATUS_GOOD, STATUS_FAILED, STATUS_BAD_USAGE, STATUS_FELL_BAC
 
 struct options {
   bool json;
+  bool status;
   bool self_test;
   const char *report;  // or NULL
   const char *only;    // a pattern for the cases' names
