@@ -40,13 +40,13 @@ static const char *condition_of(const struct scene_rank *rank) {
   if (rank->presence == RANK_REVOKED) return "revoked";
   if (rank->presence != RANK_PRESENT) return "dead";
   if (rank->is_stopped) return "stopped";
-  return standing_waits(&rank->standing) ? "waiting" : "running";
+  return standing_is_held_up(&rank->standing) ? "waiting" : "running";
 }
 
 // Null unless it waits.
 static json_t *describe_wait(const struct scene *scene, int rank) {
   const struct scene_rank *own = &scene->ranks[rank];
-  if (own->is_stopped || !standing_waits(&own->standing)) return json_null();
+  if (own->is_stopped || !standing_is_held_up(&own->standing)) return json_null();
   char chars[ERROR_TEXT_BYTES] = "";
   word_wait(scene, rank, &(struct text)TEXT_IN(chars));
   json_t *peers = json_array();

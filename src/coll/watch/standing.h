@@ -13,6 +13,11 @@ static inline bool standing_waits(const struct standing *standing) {
   return standing->way != NOT_WAITING && standing->silent_looks == 0;
 }
 
+// One look also finds the brief waits of a rank that is getting on.
+static inline bool standing_is_held_up(const struct standing *standing) {
+  return standing_waits(standing) && standing->waited > 0;
+}
+
 static inline bool standing_waits_in_kernel(const struct standing *standing) {
   return standing_waits(standing) && standing->way >= IN_MESSAGES;
 }

@@ -20,8 +20,9 @@ struct look {
   struct watch *watch;
   struct rank_set own;
   int64_t now;
-  int64_t longest_wait;  // of its ranks; -1 if none waits
-  bool waits_in_kernel;  // one has, for two looks
+  // Of those of its ranks that are held up.
+  int64_t longest_wait;
+  bool waits_in_kernel;
   bool waits_in_messages;
   struct scene *scene;
 };
@@ -50,10 +51,10 @@ static void post_standings(struct look *look) {
     const struct standing standing =
         standing_follow(&before, sight, round_advance(board->on_host), look->now);
     bulletin_post_standing(&board->bulletin->ranks[rank], &standing);
-    if (!standing_waits(&standing)) continue;
+    if (!standing_is_held_up(&standing)) continue;
     if (standing.waited > look->longest_wait) look->longest_wait = standing.waited;
-    look->waits_in_kernel |= standing.waited > 0 && standing_waits_in_kernel(&standing);
-    look->waits_in_messages |= standing.waited > 0 && waits_for_pairs(&standing);
+    look->waits_in_kernel |= standing_waits_in_kernel(&standing);
+    look->waits_in_messages |= waits_for_pairs(&standing);
   }
   look->watch->round = round_advance(board->on_host);
   // One request a round serves all processes.
@@ -236,7 +237,7 @@ static void look_for_stall(struct look *look) {
       warn_of_states(look->scene, &awaited);
       warn_of_recent_calls(look->scene, rank, rank_set_next(&awaited, 0));
     }
-  } else if (look->longest_wait <= 0 && alarm != watch->alarm_seen &&
+  } else if (look->longest_wait == 0 && alarm != watch->alarm_seen &&
              stall_lasts(look->board, alarm) && scene_of(look) &&
              standing_waits(&look->scene->ranks[rank_in(alarm)].standing)) {
     tell(look, rank_in(alarm));
@@ -254,7 +255,7 @@ static struct rank_set own_ranks(const struct site *site) {
 
 static void inspect(const struct shared_board *board, void *context, bool is_closing) {
   struct look look = {board, context, own_ranks(board->site), clock_microseconds(),
-                      .longest_wait = -1};
+                      .longest_wait = 0};
   if (!is_closing) post_standings(&look);
   follow_told(board, look.watch);
   if (is_closing) return;

@@ -110,7 +110,7 @@ void word_state(const struct scene *scene, int rank, struct text *text) {
     text_append(text, "%s", fates[own->presence <= RANK_REVOKED ? own->presence : RANK_DIED]);
   } else if (own->is_stopped) {
     text_append(text, "process stopped");
-  } else if (!standing_waits(&own->standing)) {
+  } else if (!standing_is_held_up(&own->standing)) {
     text_append(text, "not waiting");
   } else {
     text_append(text, "waiting ");
