@@ -48,6 +48,8 @@ static ncclResult_t check_attendance(void *context) {
   int absentee = -1;
   for (int rank = 0; rank < parent->rank_count; rank++) {
     if (assembly->stays_away[rank]) continue;
+    TRY(gather_check_declined(&parent->seat->crew->transport.gather, rank, assembly->topic,
+                              motion_name(&assembly->motion)));
     const enum presence presence = board_presence(&parent->seat->crew->transport.board, rank);
     if (presence_is_member(presence) || presence <= worst) continue;
     worst = presence;
@@ -111,7 +113,8 @@ static int count_before(const struct motion *motions, int count, int place) {
   const struct motion *own = &motions[place];
   int before = 0;
   for (const struct motion *other = motions; other < motions + count; other++) {
-    before += other->color == own->color && (other->key < own->key || (other->key == own->key && other < own));
+    before += other->color == own->color &&
+              (other->key < own->key || (other->key == own->key && other < own));
   }
   return before;
 }
@@ -121,7 +124,8 @@ static void find_berth_by_color(struct assembly *assembly, const struct motion *
   const struct ncclComm *parent = assembly->parent;
   const int color = assembly->motion.color;
   const int count = attendance(assembly);
-  *berth = (struct berth){.rank = count_before(motions, count, count_below(assembly, parent->rank))};
+  *berth =
+      (struct berth){.rank = count_before(motions, count, count_below(assembly, parent->rank))};
   for (int rank = 0, place = -1; rank < parent->rank_count; rank++) {
     if (assembly->stays_away[rank]) continue;
     assembly->stays_away[rank] = motions[++place].color != color;
@@ -156,7 +160,8 @@ ncclResult_t assembly_decide(struct assembly *assembly, const struct motion *mot
                              struct berth *berth) {
   const struct motion *own = &motions[count_below(assembly, assembly->parent->rank)];
   if (memcmp(own, &assembly->motion, sizeof *own) != 0)
-    return FAIL(ncclRemoteError, "%s: the root broke the bootstrap protocol", assembly->roll.occasion);
+    return FAIL(ncclRemoteError, "%s: the root broke the bootstrap protocol",
+                assembly->roll.occasion);
   TRY(check_kinds(assembly, motions));
   if (assembly->motion.kind == MOTION_GROW)
     return find_berth_by_invitation(assembly, motions, berth);

@@ -97,6 +97,10 @@ static void join(struct init *init, const struct config *config) {
 
 // If the init has failed, so do those of the ranks that expect this one.
 static void leave(struct init *init, const struct config *config) {
+  const struct ncclComm *parent = init->assembly.parent;
+  // It may lack what it takes to reach a root, or to start one.
+  if (parent && init->result == ncclSystemError)
+    gather_decline(&parent->seat->crew->transport.gather, parent->rank, init->assembly.topic);
   if (!init->has_joined && init->berth.rank_count > 1)
     bootstrap_decline(config, &init->berth, assembly_roll(&init->assembly));
   bootstrap_leave(init->bootstrap, init->result);

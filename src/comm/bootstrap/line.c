@@ -18,8 +18,6 @@ enum {
   MAX_LOSSES = 8,
   // By then, the ranks of a parent know which of them has died.
   INQUEST_MICROSECONDS = 1000000,
-  // For which a rank that has failed, and cannot start a root, waits for another rank to start it.
-  DECLINE_MICROSECONDS = 2000000,
 };
 
 static struct address_text root_name(const struct line *line) {
@@ -90,9 +88,10 @@ static ncclResult_t start_root(struct line *line) {
   return result == ncclInProgress ? ncclSuccess : result;
 }
 
-static ncclResult_t greet_if_there(struct line *line) {
+static ncclResult_t try_to_greet(struct line *line) {
   if (getentropy(&line->nonce, sizeof line->nonce) != 0)
     return FAIL_SYSTEM(errno, "no random numbers");
+  if (is_derived(line)) TRY(start_root(line));
   const int64_t deadline = clock_microseconds() + CONNECT_MICROSECONDS;
   const int error = socket_connect(&line->id.root_address, deadline, &line->socket);
   if (error != 0)
@@ -103,11 +102,6 @@ static ncclResult_t greet_if_there(struct line *line) {
   wire_seal(&line->id.secret, line->nonce, &line->greeting, &sealed);
   socket_send(line->socket, &sealed, sizeof sealed, deadline);
   return ncclSuccess;
-}
-
-static ncclResult_t try_to_greet(struct line *line) {
-  if (is_derived(line)) TRY(start_root(line));
-  return greet_if_there(line);
 }
 
 ncclResult_t line_open(struct line *line) {
@@ -192,10 +186,7 @@ void line_close(struct line *line) {
 }
 
 void line_decline(struct line *line, const char *cause) {
-  const bool lacks_root = line_open(line) != ncclSuccess && is_derived(line);
-  const int64_t end = clock_microseconds() + (lacks_root ? DECLINE_MICROSECONDS : 0);
-  while (clock_microseconds() < end && greet_if_there(line) == ncclSuccess && line->socket < 0)
-    poll(NULL, 0, LOOKOUT_MICROSECONDS / 1000);
+  line_open(line);
   line_hang_up(line, cause);
   line_close(line);
 }
