@@ -21,9 +21,10 @@ enum captured_work { CAPTURED_COLLECTIVES = 1, CAPTURED_MESSAGES = 2, CAPTURED_U
 // What a rank's host has launched or captured. Only its calling thread writes here.
 struct issue_log {
   uint64_t count;
-  uint64_t collectives;      // direct ones that kernels run
-  uint64_t widest_exchange;  // the most messages that it has started together
-  uint64_t captured;         // enum captured_work
+  uint64_t collectives;  // direct ones that kernels run
+  uint64_t captured;     // enum captured_work
+  // The peers of messages that it has ever started together with others. Index 1 sends.
+  struct rank_set grouped[2];
   struct issued_call calls[RECENT_CALLS];
 };
 

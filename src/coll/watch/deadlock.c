@@ -1,8 +1,5 @@
 #include "coll/watch/deadlock.h"
 
-// A kernel's first block records its messages once it has copied what it can, at least this fast.
-enum { BYTES_A_MICROSECOND = 1000 };
-
 static bool is_held(const struct scene *scene, int rank) {
   const struct scene_rank *own = &scene->ranks[rank];
   const bool is_in_copies = standing_waits(&own->standing) && own->standing.way == IN_COPIES;
@@ -10,25 +7,16 @@ static bool is_held(const struct scene *scene, int rank) {
          (own->log.captured & CAPTURED_UNORDERED) == 0;
 }
 
-static bool has_recorded_its_messages(const struct scene *scene, int rank) {
-  const struct standing *standing = &scene->ranks[rank].standing;
-  for (int sends = 0; sends < 2; sends++) {
-    FOR_EACH_RANK_IN(peer, &standing->peers[sends]) {
-      if (!scene_may_have_message(scene, rank, peer, sends)) return false;
-    }
-  }
-  return true;
-}
-
+// A lane that is busy, or has not started, leaves no note. Only a message that always goes alone is
+// surely not in a launch that waits for another.
 static bool lacks_other_half(const struct scene *scene, int rank, int peer, bool sends) {
   const struct standing *own = &scene->ranks[rank].standing;
   const struct standing *theirs = &scene->ranks[peer].standing;
   if (!rank_set_has(&own->peers[sends], peer)) return false;
   if (theirs->way != own->way) return true;
   if (own->way == IN_COPIES) return false;
-  return !scene_may_have_message(scene, peer, rank, !sends) &&
-         has_recorded_its_messages(scene, peer) &&
-         (uint64_t)theirs->waited >= own->amounts[sends] / BYTES_A_MICROSECOND;
+  return !rank_set_has(&theirs->peers[!sends], rank) &&
+         !rank_set_has(&scene->ranks[peer].log.grouped[!sends], rank);
 }
 
 // A rank in a collective that needs another in an earlier one also needs whomever that one needs.

@@ -9,13 +9,17 @@ static void log_capture(struct issue_log *log, const struct task *task) {
   BULLETIN_WRITE(log->captured, BULLETIN_READ(log->captured) | work);
 }
 
+static void log_grouping(struct issue_log *log, const struct message *message) {
+  uint64_t *word = &log->grouped[message->sends].words[message->peer / 64];
+  BULLETIN_WRITE(*word, BULLETIN_READ(*word) | UINT64_C(1) << (message->peer % 64));
+}
+
 static void log_messages(struct bulletin_rank *own, const struct task *task, unsigned manner) {
-  if ((uint64_t)task->message_count > BULLETIN_READ(own->log.widest_exchange))
-    BULLETIN_WRITE(own->log.widest_exchange, task->message_count);
   for (int i = 0; i < task->message_count; i++) {
     const struct message *message = &task->messages[i];
     bulletin_log_call(&own->log, signature_of_message(message->bytes, message->sends),
                       message->peer, manner | (i > 0 ? CALL_JOINS_PREVIOUS : 0));
+    if (task->message_count > 1) log_grouping(&own->log, message);
     if (manner == 0) COUNT(own->messages[message->peer][message->sends]);
   }
 }

@@ -87,21 +87,10 @@ struct rank_set scene_awaited(const struct scene *scene, int rank) {
   return awaited;
 }
 
-// A history does not show where a launch begins, but none is wider than the rank's widest.
-bool scene_may_have_message(const struct scene *scene, int rank, int peer, bool sends) {
-  const struct scene_rank *own = &scene->ranks[rank];
-  const uint32_t kind = (sends ? SIGNATURE_SEND : SIGNATURE_RECV) + (peer * PEER_IN_KIND);
-  uint64_t left = own->log.widest_exchange;
-  for (uint64_t age = 1; left > 0 && age <= own->history.message_count; age++) {
-    if (age > RECENT_CALLS) return true;
-    const struct call_record *record =
-        &own->history.messages[(own->history.message_count - age) % RECENT_CALLS];
-    if (call_is_one_sided(record)) continue;
-    left--;
-    if (record->number != own->next_collective) return false;
-    if (record->kind == kind) return true;
-  }
-  return false;
+static bool may_be_in_message(const struct scene_rank *own, int peer, bool sends) {
+  const uint32_t kind = signature_of_message(0, sends).kind + (peer * PEER_IN_KIND);
+  return rank_set_has(&own->log.grouped[sends], peer) ||
+         own->history.messages[(own->history.message_count - 1) % RECENT_CALLS].kind == kind;
 }
 
 static uint64_t moving_in_collective(const struct scene *scene, int rank) {
@@ -118,7 +107,7 @@ static uint64_t moving_in_messages(const struct scene *scene, int rank) {
   for (int sends = 0; sends < 2; sends++) {
     for (int peer = 0; peer < scene->rank_count; peer++) {
       if (!rank_set_has(&standing->peers[sends], peer)) continue;
-      if (standing->way == IN_COPIES || scene_may_have_message(scene, peer, rank, !sends))
+      if (standing->way == IN_COPIES || may_be_in_message(&scene->ranks[peer], rank, !sends))
         bytes += standing->amounts[sends];
     }
   }

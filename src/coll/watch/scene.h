@@ -38,8 +38,6 @@ struct rank_set scene_absentees(const struct scene *scene, int rank);
 // Those, or if there are none or the rank waits otherwise, the peers that its notes name.
 struct rank_set scene_awaited(const struct scene *scene, int rank);
 
-// Whether the rank's latest launch may have a message with the peer. False only if that is certain.
-bool scene_may_have_message(const struct scene *scene, int rank, int peer, bool sends);
 // Notes do not show a large call's progress. This is how many microseconds the rank's wait may
 // last while data moves; 0 if none can be moving.
 int64_t scene_time_for_data(const struct scene *scene, int rank);

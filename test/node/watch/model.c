@@ -119,17 +119,19 @@ static void start(struct model *model, int rank, const struct model_launch *laun
         (struct call_record){launch->count, signature_of(launch).kind, number};
   }
   for (int i = 0; i < launch->lanes; i++) {
-    const struct message *message = &launch->messages[i];
-    own->phases[i] = LANE_POLLS;
-    if (launch->collectives > 0) continue;
-    own->started[message->peer][message->sends]++;
-    history->messages[history->message_count++ % RECENT_CALLS] = (struct call_record){
-        message->bytes,
-        signature_of_message(0, message->sends).kind + (message->peer * PEER_IN_KIND),
-        model->first_number + own->collectives};
+    own->phases[i] = LANE_UNSTARTED;
   }
   if (model->takes_turns) *BOARD_HISTORY(model->board, rank) = *history;
   own->is_running = true;
+}
+
+static void start_lane(struct model *model, int rank, const struct message *message) {
+  struct model_rank *own = &model->ranks[rank];
+  own->started[message->peer][message->sends]++;
+  own->history.messages[own->history.message_count++ % RECENT_CALLS] = (struct call_record){
+      message->bytes, signature_of_message(0, message->sends).kind + (message->peer * PEER_IN_KIND),
+      model->first_number + own->collectives};
+  if (model->takes_turns) *BOARD_HISTORY(model->board, rank) = own->history;
 }
 
 static bool poll_lane(struct model *model, int rank, const struct model_launch *launch, int lane) {
@@ -189,6 +191,11 @@ bool model_step(struct model *model, int rank, int lane) {
   }
   lane %= launch->lanes;
   if (own->phases[lane] == LANE_ENDED) return false;
+  if (own->phases[lane] == LANE_UNSTARTED) {
+    if (launch->collectives == 0) start_lane(model, rank, &launch->messages[lane]);
+    own->phases[lane] = LANE_POLLS;
+    return true;
+  }
   if (own->phases[lane] == LANE_OWES_NOTE) {
     note(model, rank, launch, lane);
     own->phases[lane] = LANE_POLLS;

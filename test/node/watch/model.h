@@ -18,7 +18,7 @@ struct model_launch {
   struct message messages[MOST_LANES];
 };
 
-enum lane_phase { LANE_POLLS, LANE_OWES_NOTE, LANE_ENDED };
+enum lane_phase { LANE_UNSTARTED, LANE_POLLS, LANE_OWES_NOTE, LANE_ENDED };
 
 struct model_rank {
   struct crew crew;
