@@ -15,6 +15,9 @@ target_link_options(watch_test PRIVATE LINKER:--wrap=clock_gettime,--wrap=log_ou
 add_test(NAME watch COMMAND watch_test)
 set_tests_properties(watch PROPERTIES TIMEOUT 120)
 
+add_test(NAME troubleshooting
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/messages_test.py)
+
 add_library(info_test_faults MODULE faults.c)
 target_compile_definitions(info_test_faults PRIVATE PARTCCL_NO_VENDOR_HEADERS)
 target_link_libraries(info_test_faults PRIVATE partccl_headers ${CMAKE_DL_LIBS})
