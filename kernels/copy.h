@@ -100,10 +100,10 @@ DEVICE void copy_piece(char *to, const char *from, uint32_t bytes, Streaming str
   }
 }
 
-// For scratch that starts at a line, once `threads`, of which this is one, have read it.
-DEVICE void discard(const char *scratch, uint32_t bytes, uint32_t thread, uint32_t threads) {
+// For one warp, and scratch that starts at a line and has been read.
+DEVICE void discard(const char *scratch, uint32_t bytes) {
   ROLLED
-  for (uint32_t at = thread * kLineBytes; at < bytes; at += threads * kLineBytes)
+  for (uint32_t at = lane_index() * kLineBytes; at < bytes; at += kLanes * kLineBytes)
     discard_line(scratch + at);
 }
 

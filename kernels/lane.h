@@ -333,10 +333,6 @@ class Lane : public End {
                   {static_cast<uint32_t>(warp_index()), kWarps},
                   {sends() && streams(), !sends() && streams()});
     sync_block();
-    if (!kDiscardsLines || sends() || head().plan.discards == 0) return;
-    discard(slot, bytes, thread_index(), kThreads);
-    sync_block();
-    if (thread_index() == 0) release_fence(in_one_memory());
   }
 
   // A block that has no other part stays for a while, as coming back would take longer.

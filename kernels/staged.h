@@ -107,7 +107,7 @@ class Staged : StageSlots {
     sync_block();
     ROLLED
     for (int peer = warp_index(); peer < self_.plan.rank_count; peer += kWarps) {
-      if (peer != rank) discard(roster_.inputs[peer], roster_.reduced_bytes, lane_index(), kLanes);
+      if (peer != rank) discard(roster_.inputs[peer], roster_.reduced_bytes);
     }
   }
 
@@ -209,7 +209,7 @@ class Staged : StageSlots {
   DEVICE void discard_piece(const char *piece, uint32_t bytes) const {
     if (!discards()) return;
     sync_warp();
-    discard(piece, bytes, lane_index(), kLanes);
+    discard(piece, bytes);
   }
 
   // The last owners' slices are short.

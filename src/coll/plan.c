@@ -308,7 +308,7 @@ void plan_exchange(const struct shape *shape, const struct scratch *scratch, uin
                    struct schedule *schedule) {
   start_schedule(shape, scratch, bytes, schedule);
   schedule->plan.streaming = overflows_cache(shape, bytes * shape->rank_count);
-  schedule->plan.discards = schedule->is_long = schedule->plan.streaming;
+  schedule->is_long = schedule->plan.streaming;
   schedule->kernel = KERNEL_MESSAGES;
 }
 
