@@ -19,7 +19,7 @@ target_link_libraries(resources_test PRIVATE nccl_rationed partccl_client Thread
 # So that bin/ and lib/ can be copied to a machine with a GPU.
 set_target_properties(resources_test PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
-add_test(NAME resources COMMAND resources_test cycles children waits limits)
+add_test(NAME resources COMMAND resources_test sweep cycles children waits limits)
 add_test(NAME resources_confined COMMAND resources_test confined)
 set_tests_properties(resources resources_confined PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 set_tests_properties(resources_confined PROPERTIES ENVIRONMENT PARTCCL_BACKEND=cpu)

@@ -24,7 +24,7 @@ static void cycle(int number) {
   driver_open(&driver, number, true);
   run_cycle(&driver);
   struct holdings norm = holdings_at_rest();
-  const int quick = SANITIZED ? 20 : 1000 / CYCLES + 1;
+  const int quick = SANITIZED ? 20 : (1000 / CYCLES) + 1;
   for (int left = options.is_thorough ? 1000 : quick; left > 0; left--) run_cycle(&driver);
   holdings_compare(&norm, "the cycles");
 }

@@ -24,13 +24,14 @@ static const struct test {
   void (*run)(int variant);
   int variants;
 } tests[] = {
+    // These measure time, and so come before the busy ones.
     {"waits", test_wait, WAITS},
+    {"children/hide-no-death", test_children_hide_no_death, 1},
     {"sweep/all", test_sweep, SWEEPS},
     {"sweep/first-use", test_first_use, FIRST_USE_SWEEPS},
     {"device-sweep/all", test_device_sweep, DEVICE_SWEEPS},
     {"device-sweep/first-use", test_device_first_use, 1},
     {"children/break-nothing", test_children_break_nothing, 1},
-    {"children/hide-no-death", test_children_hide_no_death, 1},
     {"children/signals", test_signals, 1},
     {"cycles", test_cycles, CYCLES},
     {"limits/group", test_group_limit, 1},
@@ -40,10 +41,10 @@ static const struct test {
     {"confined/containers", test_containers, 1},
 };
 
-struct options options = {.seconds = 2};
+struct options options = {.seconds = SANITIZED ? 1 : 2};
 char test_name[TEXT_BYTES];
 
-static int most_running = 14;
+static int most_running = WAITS + 1;
 static int running;
 static int passed;
 static int failed;

@@ -152,10 +152,17 @@ void __wrap_free(void *block) {
   __real_free(block);
 }
 
+// ThreadSanitizer's. It takes mapping for a write, whose order with a use goes through another
+// process. A suppression would start a symbolizer, which is a child with descriptors.
+__attribute__((weak)) void AnnotateIgnoreWritesBegin(const char *file, int line);
+__attribute__((weak)) void AnnotateIgnoreWritesEnd(const char *file, int line);
+
 // A fixed mapping lies within a reservation, which is counted.
 void *__wrap_mmap(void *place, size_t bytes, int access, int flags, int file, off_t offset) {
   if (refuses("mmap", ENOMEM)) return MAP_FAILED;
+  if (AnnotateIgnoreWritesBegin) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
   void *base = __real_mmap(place, bytes, access, flags, file, offset);
+  if (AnnotateIgnoreWritesEnd) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
   if (base != MAP_FAILED && !(flags & MAP_FIXED)) ADD(mapped_bytes, bytes);
   return base;
 }

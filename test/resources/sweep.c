@@ -114,7 +114,8 @@ static void check_holdings(const struct driver *driver, struct holdings *norm) {
 
 // Gives the number of requests in a life without failures.
 static int count_requests(struct driver *driver) {
-  run_trial(driver, LONG_MAX, STEPS);
+  if (rations(driver)) ration_begin((struct ration){LONG_MAX, false, only_on_device});
+  run_unrationed(driver, STEPS);
   return sum_over_drivers(driver->number, rations(driver) ? (int)ration_requests() : 0);
 }
 
@@ -130,7 +131,6 @@ static long request_of_trial(long trial, long requests) {
 static void sweep_all(int number) {
   struct driver driver;
   driver_open(&driver, number, sweep.blocks);
-  run_unrationed(&driver, STEPS);
   const int requests = count_requests(&driver);
   CHECK(requests > 0);
   struct holdings norm = {0};
