@@ -68,7 +68,7 @@ static bool send_envelope(int connection, const uint64_t key[2], const struct pa
     message.msg_control = &space;
     message.msg_controllen = sizeof space;
   }
-  return TEMP_FAILURE_RETRY(sendmsg(connection, &message, MSG_NOSIGNAL)) == sizeof envelope;
+  return TEMP_FAILURE_RETRY(sendmsg(connection, &message, MSG_NOSIGNAL)) >= 0;
 }
 
 static bool receive_envelope(int connection, struct envelope *envelope) {

@@ -21,12 +21,13 @@ set_target_properties(resources_test PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
 add_test(NAME resources COMMAND resources_test sweep cycles children waits limits)
 add_test(NAME resources_confined COMMAND resources_test confined)
-set_tests_properties(resources resources_confined PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
-set_tests_properties(resources_confined PROPERTIES ENVIRONMENT PARTCCL_BACKEND=cpu)
+set_tests_properties(resources resources_confined PROPERTIES
+  TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT PARTCCL_BACKEND=cpu)
 
 if(PARTCCL_HAVE_ROCM_RUNTIMES)
   add_test(NAME resources_on_model
-    COMMAND $<TARGET_FILE_DIR:hip_model>/on-model $<TARGET_FILE:resources_test> device-sweep)
+    COMMAND $<TARGET_FILE_DIR:hip_model>/on-model $<TARGET_FILE:resources_test>
+      device-sweep children/hide-no-death)
   set_tests_properties(resources_on_model PROPERTIES TIMEOUT 300)
 else()
   add_test(NAME resources_on_model COMMAND ${CMAKE_COMMAND} -E echo "Skipped: needs ROCm's runtimes")

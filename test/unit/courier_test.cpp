@@ -79,7 +79,8 @@ TEST_F(Courier, SilentConnectionsHoldNobodyUp) {
   std::array<int, size_t{3} * MAX_SILENT_CONNECTIONS> silent{};
   for (int &connection : silent) {
     connection = socket(AF_UNIX, SOCK_SEQPACKET, 0);
-    ASSERT_EQ(connect(connection, reinterpret_cast<sockaddr *>(&name), length), 0);
+    ASSERT_TRUE(connection >= 0 &&
+                connect(connection, reinterpret_cast<sockaddr *>(&name), length) == 0);
     EXPECT_EQ(courier_take(&own, &received), -1);
   }
   EXPECT_EQ(own.waiting_count, MAX_SILENT_CONNECTIONS);
