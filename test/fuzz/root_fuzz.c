@@ -39,7 +39,7 @@ static void hang_up(struct caller *caller) {
 
 static void greet(struct caller *caller, enum action action) {
   const unsigned choice = take_byte(&script);
-  struct greeting greeting = {.rank = (uint32_t)(caller - callers),
+  struct greeting greeting = {.rank = (uint32_t)(caller - callers) ^ (choice / 64 % 2),
                               .rank_count = CALLERS - (choice % CALLERS),
                               .timeout_seconds = TIMEOUT_SECONDS,
                               .in_root_process = choice >= 128};
