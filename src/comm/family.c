@@ -34,7 +34,8 @@ static void withdraw_invitation(struct family *family) {
   family->has_invitation = false;
 }
 
-ncclResult_t family_invite(struct family *family, const struct config *config, int rank, ncclUniqueId *id) {
+ncclResult_t family_invite(struct family *family, const struct config *config, int rank,
+                           ncclUniqueId *id) {
   withdraw_invitation(family);
   TRY(bootstrap_create_id(config, &family->invitation));
   bootstrap_sign_id(&family->invitation, rank);

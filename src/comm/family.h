@@ -19,13 +19,15 @@ struct family {
   ncclUniqueId invitation;  // from ncclCommGetUniqueId
 };
 
-// Gives a topic for a circle's next meeting, which is the same on all of them and unlike any other meeting's.
+// Gives a topic for a circle's next meeting, which is the same on all of them and unlike any other
+// meeting's.
 ncclResult_t family_next_topic(struct family *family, uint64_t circle, uint64_t *topic);
 // A narrower topic. `aspect` is one word for what `number` counts.
 uint64_t topic_extend(uint64_t topic, const char *aspect, uint64_t number);
 
 // Replaces any earlier one.
-ncclResult_t family_invite(struct family *family, const struct config *config, int rank, ncclUniqueId *id);
+ncclResult_t family_invite(struct family *family, const struct config *config, int rank,
+                           ncclUniqueId *id);
 // Uses up the rank's invitation. Gives `given`, or else that; false if there is neither.
 bool family_take_invitation(struct family *family, const ncclUniqueId *given, ncclUniqueId *id);
 

@@ -16,11 +16,11 @@ struct init_request {
 struct init {
   struct init *next;
   ncclComm_t *handle;
-  struct berth berth;  // its rank count is 0 as long as it is not known
+  struct berth berth;           // its rank count is 0 as long as it is not known
   struct bootstrap *bootstrap;  // once the rank has taken its berth, if it has peers
-  bool has_joined;  // or has failed to
-  struct ncclComm *comm;     // NULL for a rank without a color
-  struct assembly assembly;  // its parent is NULL if there is none
+  bool has_joined;              // or has failed to
+  struct ncclComm *comm;        // NULL for a rank without a color
+  struct assembly assembly;     // its parent is NULL if there is none
   unsigned parents_interruptions;
   bool blocks;
   struct unit_set units;  // the parent's

@@ -35,7 +35,8 @@ static int wait_for(int socket, short events, int64_t deadline) {
 
 // Accepted sockets inherit the options. Reuse lets the next root take the same port at once.
 static int open_socket(const union address *address) {
-  const int opened = PRIVATE_DESCRIPTOR(socket(address->any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0));
+  const int opened =
+      PRIVATE_DESCRIPTOR(socket(address->any.sa_family, SOCK_STREAM | SOCKET_FLAGS, 0));
   if (opened < 0) return -1;
   const int on = 1;
   setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
