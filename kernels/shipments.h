@@ -16,10 +16,10 @@ DEVICE void sign(receipt due) {
   if (thread_index() == 0 && due.word != nullptr) store_flag(due.word, due.number);
 }
 
-// A block's share of a put, all of whose blocks wait for nobody. Without a source, an earlier
-// launch has made the copy.
+// A block's share of a put, all of whose blocks wait for nobody. If the source is the target, an
+// earlier launch has made the copy.
 DEVICE void store(partcclPort_t *port, partcclTransfer_t rest) {
-  const bool copies = rest.from != nullptr;
+  const bool copies = rest.from != rest.to;
   ROLLED
   do {
     const partcclTransfer_t visit =

@@ -51,6 +51,7 @@ PARTCCL_DEVICE void partcclStoresCopy(const partcclTransfer_t *transfer, unsigne
 }
 
 /* `counter` may be NULL. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes through it */
 PARTCCL_DEVICE void partcclStoresSignal(uint64_t *counter) {
   PARTCCL_FENCE();
   if (counter) PARTCCL_ADD(counter, 1);

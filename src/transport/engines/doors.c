@@ -17,8 +17,8 @@ union door {
   } halves;
 };
 
-static union door *door_of(char *heap, uint32_t port, int peer) {
-  return (union door *)&((partcclPort_t *)(heap + port))->doors[peer];
+static union door *door_of(void *port, int peer) {
+  return (union door *)&((partcclPort_t *)port)->doors[peer];
 }
 
 static ncclResult_t shut(const struct device *device, union door *door) {
@@ -69,12 +69,13 @@ ncclResult_t engines_shut_out_puts(const struct engines *engines, char *const *h
   const int64_t deadline = clock_microseconds() + PATIENCE_MICROSECONDS;
   ncclResult_t result = ncclSuccess;
   for (int sender = 0; sender < rank_count && result == ncclSuccess; sender++) {
-    result = shut(engines->device, door_of(heaps[sender], port, engines->rank));
+    result = shut(engines->device, door_of(heaps[sender] + port, engines->rank));
   }
   for (int sender = 0; sender < rank_count; sender++) {
     await_queues(engines, sender, deadline);
     if (result == ncclSuccess)
-      result = await_visits(engines, sender, door_of(heaps[sender], port, engines->rank), deadline);
+      result =
+          await_visits(engines, sender, door_of(heaps[sender] + port, engines->rank), deadline);
   }
   return result;
 }

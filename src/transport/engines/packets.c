@@ -12,11 +12,9 @@ static uint32_t *packet_at(const struct engines *engines, const struct engine_qu
 }
 
 static size_t bytes_of(const uint32_t *packet) {
-  const size_t words = packet[0] == PARTCCL_SDMA_COPY    ? PARTCCL_SDMA_COPY_WORDS
-                       : packet[0] == PARTCCL_SDMA_ADD   ? PARTCCL_SDMA_ADD_WORDS
-                       : packet[0] == PARTCCL_SDMA_FENCE ? PARTCCL_SDMA_FENCE_WORDS
-                                                         : 1;
-  return words * sizeof *packet;
+  if (packet[0] == PARTCCL_SDMA_COPY) return PARTCCL_SDMA_COPY_WORDS * sizeof *packet;
+  if (packet[0] == PARTCCL_SDMA_ADD) return PARTCCL_SDMA_ADD_WORDS * sizeof *packet;
+  return (packet[0] == PARTCCL_SDMA_FENCE ? PARTCCL_SDMA_FENCE_WORDS : 1) * sizeof *packet;
 }
 
 // The kernel has looked too, but this thread may come much later, as when its process was stopped.

@@ -126,7 +126,7 @@ ncclResult_t engines_put(struct engines *engines, const struct queue *queue, par
   if (way == PARTCCL_NO_QUEUE && put.bytes > MOST_BYTES_OF_ONE_BLOCK &&
       queue->device->backend->streams) {
     TRY(store_by_many_blocks(&loading, put));
-    put.from = NULL;
+    put.from = put.to;
   }
   loading.launch.args.shipment.receipt = receipt;
   TRY(load(&loading, way, put));
