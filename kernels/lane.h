@@ -352,14 +352,14 @@ class Lane : public End {
     constexpr uint32_t kMostUnits = 16;
     hold_if_asked();
     const uint32_t window_units = all().window_bytes / kChunkUnit;
-    const uint32_t blocks =
-        smaller<uint32_t>(smaller(this->blocks(), theirs.blocks), window_units / kLeastDepth);
-    if (static_cast<uint32_t>(block()) >= blocks) return true;
+    const uint32_t couples =
+        smaller<uint32_t>(smaller(blocks(), theirs.blocks), window_units / kLeastDepth);
+    if (static_cast<uint32_t>(block()) >= couples) return true;
     const auto units = static_cast<uint32_t>((message.bytes + kChunkUnit - 1) / kChunkUnit);
-    const uint32_t chunk_units = smaller(smaller(window_units / kLeastDepth / blocks, kMostUnits),
-                                         (units + blocks - 1) / blocks);
-    const uint32_t depth = window_units / blocks / chunk_units;
-    const uint32_t chunks = (units + (blocks * chunk_units) - 1) / (blocks * chunk_units);
+    const uint32_t chunk_units = smaller(smaller(window_units / kLeastDepth / couples, kMostUnits),
+                                         (units + couples - 1) / couples);
+    const uint32_t depth = window_units / couples / chunk_units;
+    const uint32_t chunks = (units + (couples * chunk_units) - 1) / (couples * chunk_units);
     const uint32_t chunk_bytes = chunk_units * kChunkUnit;
     const slots inbox = head().stage_layout.inbox;
     char *window = stage_of(head(), sends() ? own().peer : own().rank) + inbox.offset +
@@ -371,8 +371,8 @@ class Lane : public End {
         if (!is_soon_above(mark, chunk - (sends() ? depth : 0))) return false;
         acquire_fence();
       }
-      const uint64_t at = uint64_t{(chunk * blocks) + block()} * chunk_bytes;
-      char *slot = window + ((((chunk % depth) * blocks) + block()) * chunk_bytes);
+      const uint64_t at = uint64_t{(chunk * couples) + block()} * chunk_bytes;
+      char *slot = window + ((((chunk % depth) * couples) + block()) * chunk_bytes);
       pass_chunk(message.buffer + at, slot, bytes_before(message.bytes, at, chunk_bytes));
       if (thread_index() == 0 && (sends() || chunk + depth < chunks)) {
         if (sends()) release_fence(in_one_memory());

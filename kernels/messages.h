@@ -240,7 +240,9 @@ DEVICE void run_exchange(const launch_args &args) {
     await_previous_kernel();
     store_flag(&reinterpret_cast<heap_state *>(args.exchange.heap)->ushers_leave, uint64_t{0});
   }
-  if (LIKELY(args.head.is_usual && (kLanes > 1 || args.exchange.lane_count == 1))) {
+  const bool has_one_part =
+      args.exchange.lane_count == 1 && args.exchange.entries[0].lane.end_block == 1;
+  if (LIKELY(args.head.is_usual && (kLanes > 1 || has_one_part))) {
     run_usual_exchange(args);
   } else {
     Exchange(args).run();

@@ -93,7 +93,9 @@ DEVICE void add_to_counter(uint64_t *counter, uint64_t amount) {
 
 // Returns the count before.
 DEVICE uint64_t count_up(uint64_t *counter, uint64_t amount) {
-  return (*counter += amount) - amount;
+  const uint64_t before = load_flag(counter);
+  store_flag(counter, before + amount);
+  return before;
 }
 
 // Likewise, for a word that other ranks use too.
