@@ -34,8 +34,8 @@ static inline int rank_set_next(const struct rank_set *set, int rank) {
   return rank;
 }
 
-#define FOR_EACH_RANK_IN(rank, set)                          \
-  for (int rank = rank_set_next(set, 0); (rank) < MAX_RANKS; \
+#define FOR_EACH_RANK_IN(rank, set)                           \
+  for (int(rank) = rank_set_next(set, 0); (rank) < MAX_RANKS; \
        (rank) = rank_set_next(set, (rank) + 1))
 
 #endif

@@ -1,6 +1,5 @@
 #include "model.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -32,12 +31,6 @@ const char *take_log(void) {
   log_chars[log_text.length] = '\0';
   log_text.length = 0;
   return log_chars;
-}
-
-void check(bool holds, const char *text, const char *file, int line) {
-  if (holds) return;
-  fprintf(stderr, "%s:%d: %s\n", file, line, text);
-  abort();
 }
 
 struct model *model_create(int rank_count, const struct config *config, uint32_t first_number) {

@@ -3,11 +3,19 @@
 #ifndef PARTCCL_TEST_WATCH_MODEL_H
 #define PARTCCL_TEST_WATCH_MODEL_H
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "coll/task.h"
 
 enum { MOST_LANES = 4, MOST_LAUNCHES = 96, SMALL_BYTES = 400, LARGE_BYTES = 1 << 20 };
 
-void check(bool holds, const char *text, const char *file, int line);
+static inline void check(bool holds, const char *text, const char *file, int line) {
+  if (holds) return;
+  fprintf(stderr, "%s:%d: %s\n", file, line, text);
+  abort();
+}
+
 #define CHECK(condition) check(condition, #condition, __FILE_NAME__, __LINE__)
 
 // Fused collectives, or else messages with at most one for each peer and direction.
