@@ -229,7 +229,6 @@ void model_round(struct model *model, int first, int end, int watched) {
 
 // An argument asks for that many random programs. Warnings must show with the default settings.
 int main(int argc, char **argv) {
-  enum { PROGRAMS = 2000 };
   CHECK(clearenv() == 0 && setenv("PARTCCL_BACKEND", "cpu", 1) == 0 &&
         setenv("NCCL_SOCKET_IFNAME", "lo", 1) == 0);
   test_reports();

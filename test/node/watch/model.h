@@ -10,6 +10,12 @@
 
 enum { MOST_LANES = 4, MOST_LAUNCHES = 96, SMALL_BYTES = 400, LARGE_BYTES = 1 << 20 };
 
+#ifdef PARTCCL_SANITIZED
+enum { PROGRAMS = 60, MANY_RANKS = 16 };
+#else
+enum { PROGRAMS = 2000, MANY_RANKS = MAX_RANKS };
+#endif
+
 static inline void check(bool holds, const char *text, const char *file, int line) {
   if (holds) return;
   fprintf(stderr, "%s:%d: %s\n", file, line, text);

@@ -160,7 +160,7 @@ static void a_lane_that_has_not_run_yet_is_no_deadlock(void) {
 void test_reports(void) {
   one_page_serves_many_ranks(8, false);
   one_page_serves_many_ranks(8, true);
-  one_page_serves_many_ranks(MAX_RANKS, false);
+  one_page_serves_many_ranks(MANY_RANKS, false);
   the_stalled_call_may_lie_within_a_fused_launch();
   calls_that_advance_or_are_queued_do_not_stall();
   a_large_call_that_all_have_started_gets_time_for_its_data();
