@@ -2,20 +2,16 @@
 
 #include <string.h>
 
-#include "core/config.h"
+#include "coll/choice.h"
 
 enum {
   KIB = 1 << 10,
-  MIB = 1 << 20,
   GPU_PACK_BYTES = 16,
   CPU_PACK_BYTES = 256,
-  PAIR_PAYLOAD_BYTES = 8,
   BLOCK_PASS_BYTES = BLOCK_THREADS * GPU_PACK_BYTES,
   LEAST_ROUND_BYTES = 64 * KIB,
   DIRECT_STEPS = 3,
   LONG_CALL_CACHES = 8,
-  // Engines need a launch for each step, which fewer rounds than this do not make up for.
-  ENGINES_ABOVE_BYTES = 8 * MIB,
 };
 
 static uint64_t divide_up(uint64_t value, uint64_t divisor) {
@@ -28,111 +24,6 @@ static uint64_t least(uint64_t a, uint64_t b) {
 
 static uint64_t nearest_power_of_two(uint64_t value) {
   return UINT64_C(1) << (63 - __builtin_clzll((value * 4 / 3) | 1));
-}
-
-// Of each slice.
-static uint32_t words_capacity(struct slots region, const struct plan *plan) {
-  const uint32_t pairs = region.stride / 2 / PAIR_PAYLOAD_BYTES;
-  return (HAS_FLOW(*plan, SEND_SLICED) ? pairs / plan->rank_count : pairs) * PAIR_PAYLOAD_BYTES;
-}
-
-static uint32_t lines_capacity(struct slots region) {
-  return region.stride / 4 * 3;
-}
-
-// The sizes up to which each algorithm is the best, and the one from which going direct is.
-struct limits {
-  uint64_t words;
-  uint64_t one_shot;
-  uint64_t two_shot;
-  uint64_t direct;
-};
-
-static struct limits find_limits(const struct shape *shape, const struct heap_layout *layout,
-                                 const struct plan *plan) {
-  const uint64_t ranks = shape->rank_count;
-  const uint64_t words = words_capacity(layout->words, plan);
-  const uint64_t one_round = lines_capacity(layout->published_lines);
-  // A step costs a turn on the GPU, which dwarfs everything else.
-  if (shape->takes_turns) {
-    return (struct limits){words, one_round, one_round, one_round + 1};
-  }
-  // A core polls line by line, which pays only for a few of them.
-  if (shape->on_cpu)
-    return (struct limits){
-        .words = least(words, 32), .one_shot = 256, .two_shot = 256, .direct = 257};
-  // In a one-shot algorithm every rank reads what every other sent. Up to a few MiB in all, that
-  // costs less than a second exchange.
-  const uint64_t break_even = UINT64_C(4) * MIB / (ranks * ranks);
-  return (struct limits){.words = least(words, break_even),
-                         .one_shot = least(one_round, 2 * break_even),
-                         .two_shot = ranks * lines_capacity(layout->scattered_lines),
-                         .direct = break_even};
-}
-
-struct choice {
-  enum algorithm algorithm;
-  bool tries_direct;
-};
-
-// Only collectives with owners have lines, or words in several rounds.
-static struct choice choose_without_owners(const struct shape *shape, uint64_t most_words,
-                                           const struct plan *plan) {
-  const bool in_words = (shape->protocols & PROTO_LL) && shape->algorithm != ALGO_TWO_SHOT &&
-                        plan->bytes <= most_words;
-  if (in_words) return (struct choice){ALGORITHM_WORDS, false};
-  return (struct choice){ALGORITHM_STAGED,
-                         shape->algorithm != ALGO_ONE_SHOT && shape->algorithm != ALGO_TWO_SHOT};
-}
-
-static bool uses_engines(const struct shape *shape, const struct plan *plan) {
-  // Moves come here with that algorithm only if their own config asks for kernels.
-  if (shape->algorithm == ALGO_ENGINES)
-    return shape->engines != ENGINES_UNUSED && !ONLY_MOVES(*plan);
-  return shape->algorithm == ALGO_AUTO && shape->engines == ENGINES_QUEUED && !shape->one_package &&
-         (shape->protocols & PROTO_SIMPLE) &&
-         plan_buffer_bytes(plan, SEND_SLICED | RECV_SLICED) > ENGINES_ABOVE_BYTES;
-}
-
-// The stage has room for it only where it is wanted.
-static bool publishes_whole(const struct shape *shape, const struct scratch *scratch,
-                            const struct limits *limits, const struct plan *plan) {
-  const bool fits = plan_buffer_bytes(plan, SEND_SLICED) <= scratch->stage_layout.whole.stride;
-  const bool has_lines = HAS_OWNERS(*plan) && (shape->protocols & PROTO_LL128);
-  const bool is_flagged =
-      ((shape->protocols & PROTO_LL) && plan->bytes <= limits->words) ||
-      (has_lines && (shape->algorithm == ALGO_ONE_SHOT || plan->bytes <= limits->one_shot));
-  return fits && (shape->protocols & PROTO_SIMPLE) && !is_flagged;
-}
-
-static struct choice choose(const struct shape *shape, const struct scratch *scratch,
-                            const struct plan *plan) {
-  if (shape->rank_count == 1 || shape->algorithm == ALGO_DIRECT) {
-    return (struct choice){ALGORITHM_STAGED, true};
-  }
-  if (shape->algorithm == ALGO_STAGED) return (struct choice){ALGORITHM_STAGED, false};
-  if (uses_engines(shape, plan)) return (struct choice){ALGORITHM_ENGINES, false};
-  const struct limits limits = find_limits(shape, &scratch->layout, plan);
-  if (publishes_whole(shape, scratch, &limits, plan))
-    return (struct choice){ALGORITHM_WHOLE, false};
-  if (!HAS_OWNERS(*plan)) return choose_without_owners(shape, limits.words, plan);
-  if (shape->algorithm == ALGO_TWO_SHOT) return (struct choice){ALGORITHM_LINES_TWO_SHOT, false};
-
-  const uint64_t bytes = plan->bytes;
-  const bool one_shot = shape->algorithm == ALGO_ONE_SHOT;
-  const bool words = shape->protocols & PROTO_LL;
-  const bool simple = (shape->protocols & PROTO_SIMPLE) && !one_shot;
-  const bool lines = (shape->protocols & PROTO_LL128) && (shape->one_package || !(words || simple));
-  const bool direct = simple && (bytes >= limits.direct || !lines);
-  if ((words && bytes <= limits.words) || (!lines && !simple)) {
-    return (struct choice){ALGORITHM_WORDS, false};
-  }
-  if (simple && (!lines || bytes > limits.two_shot || (direct && shape->one_address_space))) {
-    return (struct choice){ALGORITHM_STAGED, true};
-  }
-  return (struct choice){
-      one_shot || bytes <= limits.one_shot ? ALGORITHM_LINES_ONE_SHOT : ALGORITHM_LINES_TWO_SHOT,
-      direct};
 }
 
 // Rounds are equal, so that each overwrites every flag of the one that used its bank before.
@@ -182,10 +73,10 @@ enum { HEADER_CHECKERS = 1 };
 
 // These set the rounds and steps, and return how many blocks have work.
 static uint64_t plan_words(const struct heap_layout *layout, struct plan *plan) {
-  const bool is_brief = plan->bytes <= words_capacity(layout->brief_words, plan);
+  const bool is_brief = plan->bytes <= plan_words_capacity(layout->brief_words, plan);
   plan->words = is_brief ? layout->brief_words : layout->words;
   plan->word_bank_mask = (is_brief ? BRIEF_BANKS : BANKS) - 1;
-  cut_into_rounds(plan, 1, words_capacity(plan->words, plan), PAIR_PAYLOAD_BYTES, true);
+  cut_into_rounds(plan, 1, plan_words_capacity(plan->words, plan), PAIR_PAYLOAD_BYTES, true);
   plan->steps = (int)plan->rounds + 1;
   const uint64_t slices = HAS_FLOW(*plan, SEND_SLICED | RECV_SLICED) ? plan->rank_count : 1;
   return divide_up(slices * plan->slot_bytes, BLOCK_THREADS * PAIR_PAYLOAD_BYTES) + HEADER_CHECKERS;
@@ -195,9 +86,13 @@ static uint64_t plan_lines(const struct heap_layout *layout, struct plan *plan) 
   const bool two_shot = plan->algorithm == ALGORITHM_LINES_TWO_SHOT;
   const uint32_t slices = two_shot ? plan->rank_count : 1;
   const struct slots region = two_shot ? layout->scattered_lines : layout->published_lines;
-  cut_into_rounds(plan, slices, lines_capacity(region), GPU_PACK_BYTES, true);
+  cut_into_rounds(plan, slices, plan_lines_capacity(region), GPU_PACK_BYTES, true);
   plan->steps = ((two_shot ? 2 : 1) * (int)plan->rounds) + 1 + plan->tries_direct;
   return divide_up((uint64_t)plan->slot_bytes * slices, BLOCK_PASS_BYTES / 4 * 3) + HEADER_CHECKERS;
+}
+
+static bool is_surely_direct(const struct shape *shape, const struct plan *plan) {
+  return plan->tries_direct && shape->one_address_space;
 }
 
 static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout *layout,
@@ -214,8 +109,8 @@ static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout
     plan->steps = plan_last_shipping_step(plan) + plan->lag + 1;
   } else {
     cut_into_rounds(plan, slices, staging_capacity(shape, layout, plan), pack, false);
-    const bool surely_direct = plan->tries_direct && shape->one_address_space;
-    plan->steps = surely_direct ? DIRECT_STEPS : (int)plan->rounds + 2 + HAS_OWNERS(*plan);
+    plan->steps =
+        is_surely_direct(shape, plan) ? DIRECT_STEPS : (int)plan->rounds + 2 + HAS_OWNERS(*plan);
   }
   return divide_up(plan->slot_bytes, BLOCK_PASS_BYTES);
 }
@@ -273,7 +168,7 @@ void plan_collective(const struct shape *shape, const struct scratch *scratch,
   if (request->operation == OPERATION_AVERAGE)
     plan->reciprocal = reciprocal_bits(shape->rank_count, request->type);
 
-  const struct choice choice = choose(shape, scratch, plan);
+  const struct choice choice = choose_algorithm(shape, scratch, plan);
   plan->algorithm = choice.algorithm;
   plan->tries_direct = choice.tries_direct;
   if (choice.algorithm == ALGORITHM_ENGINES && shape->engines == ENGINES_QUEUED) {
@@ -296,6 +191,7 @@ void plan_collective(const struct shape *shape, const struct scratch *scratch,
   } else {
     blocks = plan_lines(&schedule->layout, plan);
   }
+  schedule->may_use_stage = family == FAMILY_bulk && !is_surely_direct(shape, plan);
   schedule->useful_blocks = (int)least(blocks, MAX_BLOCKS);
   schedule->useful_direct_blocks = (int)least(plan_direct(shape, plan), MAX_BLOCKS);
   schedule->kernel = ((int)family * ELEMENT_COUNT) + type->element;

@@ -38,6 +38,7 @@ struct schedule {
   struct stage_layout stage_layout;
   int kernel;
   bool is_long;  // a few microseconds more do not matter
+  bool may_use_stage;
   // More blocks than these would idle.
   int useful_blocks;
   int useful_direct_blocks;
@@ -61,6 +62,15 @@ static inline uint64_t plan_buffer_bytes(const struct plan *plan, enum flow side
 }
 static inline uint64_t plan_slice_start(const struct plan *plan, enum flow side, int rank) {
   return HAS_FLOW(*plan, side) ? plan->bytes * rank : 0;
+}
+// The user's bytes that a flagged slot holds: of words, for each slice.
+enum { PAIR_PAYLOAD_BYTES = 8 };
+static inline uint32_t plan_words_capacity(struct slots region, const struct plan *plan) {
+  const uint32_t pairs = region.stride / 2 / PAIR_PAYLOAD_BYTES;
+  return (HAS_FLOW(*plan, SEND_SLICED) ? pairs / plan->rank_count : pairs) * PAIR_PAYLOAD_BYTES;
+}
+static inline uint32_t plan_lines_capacity(struct slots region) {
+  return region.stride / 4 * 3;
 }
 // What all ranks together must read and write.
 uint64_t plan_traffic(const struct plan *plan);

@@ -103,16 +103,9 @@ static ncclResult_t queue_on_gpu(const struct launches *all, const struct task *
   return run_steps(all, 0, first->schedule.plan.steps);
 }
 
-static bool may_use_stage(const struct task *task) {
-  const struct plan *plan = &task->schedule.plan;
-  const bool surely_direct = plan->tries_direct && task->seat->crew->shape.one_address_space;
-  return is_by_engines(task) || plan->algorithm == ALGORITHM_WHOLE ||
-         (plan->algorithm == ALGORITHM_STAGED && !surely_direct);
-}
-
 ncclResult_t queue_collective(const struct launches *all) {
   const struct task *first = all->tasks[0];
-  if (may_use_stage(first)) TRY(stage_require(&all->crew->transport));
+  if (first->schedule.may_use_stage) TRY(stage_require(&all->crew->transport));
   FOR_EACH_LAUNCH(launch, all) {
     (first->length > 1 ? fusion_fill : arguments_fill)(&launch->kernel, launch->tasks,
                                                        launch->count);

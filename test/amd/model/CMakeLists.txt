@@ -59,7 +59,8 @@ partccl_add_model_test(node "" model_node_test --gtest_brief=1)
 
 # The API tests that depend most on the runtime: on one partition, and with a package for each rank.
 string(JOIN : on_one_partition Init.* Identity.* Usage.* Graphs.* DeadPeer.* NonBlocking.*
-  Siblings.* OneSided.No* OneSided.AreListed* OneSided.AllToAll*/Grouped3)
+  Siblings.* OneSided.No* OneSided.AreListed* OneSided.AllToAll*/Grouped3
+  LatePeer.*/Processes2 Containers.May*)
 partccl_add_model_test(api_one_partition "API_TEST_BRIEF=1;KFD_STAND_IN_PACKAGES=1"
   api_test --gtest_brief=1 --gtest_filter=${on_one_partition})
 string(JOIN : across_packages Suspend.* Stage.* OneRank.*
