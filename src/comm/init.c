@@ -99,7 +99,7 @@ static void join(struct init *init, const struct config *config) {
 static void leave(struct init *init, const struct config *config) {
   const struct ncclComm *parent = init->assembly.parent;
   // It may lack what it takes to reach a root, or to start one.
-  if (parent && init->result == ncclSystemError)
+  if (parent && (init->result == ncclSystemError || init->result == ncclUnhandledCudaError))
     gather_decline(&parent->seat->crew->transport.gather, parent->rank, init->assembly.topic);
   if (!init->has_joined && init->berth.rank_count > 1)
     bootstrap_decline(config, &init->berth, assembly_roll(&init->assembly));
