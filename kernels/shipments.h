@@ -16,24 +16,31 @@ DEVICE void sign(receipt due) {
   if (thread_index() == 0 && due.word != nullptr) store_flag(due.word, due.number);
 }
 
-// A block's share of a put, all of whose blocks wait for nobody. If the source is the target, an
-// earlier launch has made the copy.
+// A block's share of a large put, whose signal is left to the next launch. No block waits.
+DEVICE void store_share(partcclPort_t *port, const partcclTransfer_t &put) {
+  admit_next_kernel();
+  const bool shares_gpu = port->sharesGpu[put.peer] != 0;
+  if (!any_thread(thread_index() == 0 && !partcclVisitBegin(port, put.peer))) {
+    copy_together(static_cast<char *>(put.to), static_cast<const char *>(put.from), put.bytes,
+                  {static_cast<uint32_t>((warp_index() * block_count()) + block_index()),
+                   static_cast<uint32_t>(block_count() * kWarps)},
+                  {});
+  }
+  sync_block();
+  if (thread_index() != 0) return;
+  release_fence(shares_gpu);
+  partcclVisitLeave(port, put.peer);
+}
+
+// A put by one block. If the source is the target, the launch before has made the copy.
 DEVICE void store(partcclPort_t *port, partcclTransfer_t rest) {
   const bool copies = rest.from != rest.to;
+  if (!copies) await_previous_kernel();
   ROLLED
   do {
-    const partcclTransfer_t visit =
-        partcclNextVisit(&rest, copies ? kThreads * block_count() : ~0U);
+    const partcclTransfer_t visit = partcclNextVisit(&rest, copies ? kThreads : ~0U);
     const bool is_open = !any_thread(thread_index() == 0 && !partcclVisitBegin(port, visit.peer));
-    if (is_open && copies && block_count() == 1) {
-      partcclStoresCopy(&visit, thread_index(), kThreads);
-    } else if (is_open && copies) {
-      copy_together(static_cast<char *>(visit.to), static_cast<const char *>(visit.from),
-                    visit.bytes,
-                    {static_cast<uint32_t>((block_index() * kWarps) + warp_index()),
-                     static_cast<uint32_t>(block_count() * kWarps)},
-                    {});
-    }
+    if (is_open && copies) partcclStoresCopy(&visit, thread_index(), kThreads);
     sync_block();
     if (thread_index() == 0) partcclVisitEnd(port, visit.peer, is_open ? visit.counter : nullptr);
     if (is_open) continue;
@@ -59,6 +66,8 @@ DEVICE void ship(const shipment &all, int row) {
   if (own.queue != PARTCCL_NO_QUEUE) {
     if (thread_index() == 0)
       partcclQueueSend(all.port, &all.port->queues[own.queue], transfers, own.count, all.drains);
+  } else if (transfers->counter == nullptr) {
+    store_share(all.port, *transfers);
   } else if (transfers->bytes != 0) {
     store(all.port, *transfers);
   } else if (thread_index() == 0) {

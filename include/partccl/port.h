@@ -67,6 +67,7 @@ typedef struct {
   uint64_t *signals[PARTCCL_MAX_RANKS];
   /* Without a queue, the sender stores into the peer's memory itself. */
   int16_t queueOfPeer[PARTCCL_MAX_RANKS];
+  uint8_t sharesGpu[PARTCCL_MAX_RANKS];
   partcclQueue_t queues[PARTCCL_MAX_QUEUES];
   /* For each peer: the upper half counts this rank's visits to its windows, during which alone
    * stores go there. The peer shuts the door in the lower half, and waits for those under way. */

@@ -57,9 +57,14 @@ PARTCCL_DEVICE void partcclStoresSignal(uint64_t *counter) {
   if (counter) PARTCCL_ADD(counter, 1);
 }
 
+/* After a fence. */
+PARTCCL_DEVICE void partcclVisitLeave(partcclPort_t *port, int peer) {
+  PARTCCL_ADD(&port->doors[peer], ~(uint64_t)0 << 32);
+}
+
 PARTCCL_DEVICE void partcclVisitEnd(partcclPort_t *port, int peer, uint64_t *counter) {
   partcclStoresSignal(counter);
-  PARTCCL_ADD(&port->doors[peer], ~(uint64_t)0 << 32);
+  partcclVisitLeave(port, peer);
 }
 
 /* Takes from `rest` what `threads` copy in one visit, which is kept short. The last has the count.

@@ -113,6 +113,7 @@ static partcclQueue_t describe(const struct engines *engines, const struct engin
 ncclResult_t engines_publish(struct engines *engines, char *const *heaps, uint32_t port,
                              uint32_t signals) {
   struct board *board = engines->board->on_device;
+  const struct site_rank *ranks = engines->board->site->ranks;
   partcclPort_t content = {.rank = engines->rank,
                            .nRanks = engines->board->site->rank_count,
                            .failed = &board->failed,
@@ -123,6 +124,7 @@ ncclResult_t engines_publish(struct engines *engines, char *const *heaps, uint32
                            .state = heaps[engines->rank]};
   for (int peer = 0; peer < content.nRanks; peer++) {
     content.signals[peer] = (uint64_t *)(heaps[peer] + signals);
+    content.sharesGpu[peer] = ranks[peer].first_on_device == ranks[engines->rank].first_on_device;
     content.queueOfPeer[peer] = (int16_t)queue_of_peer(engines, peer);
   }
   for (int i = 0; i < engines->queue_count; i++) {

@@ -4,7 +4,7 @@
 #include "transport/engines/parts.h"
 
 // One block copies this much in about the time that a second launch takes.
-enum { MOST_BYTES_OF_ONE_BLOCK = 64 << 10, LEAST_BLOCK_BYTES = 16 << 10, MOST_BLOCKS_PER_UNIT = 8 };
+enum { MOST_BYTES_OF_ONE_BLOCK = 64 << 10, LEAST_BLOCK_BYTES = 8 << 10 };
 
 struct loading {
   struct engines *engines;
@@ -108,13 +108,14 @@ ncclResult_t engines_ship(struct engines *engines, const struct queue *queue,
 
 // The runtime's copy could not be kept out of a window that has been taken back.
 static ncclResult_t store_by_many_blocks(struct loading *loading, partcclTransfer_t put) {
-  const uint64_t most = (uint64_t)loading->stream->units.count * MOST_BLOCKS_PER_UNIT;
+  const uint64_t most = (uint64_t)loading->stream->units.count * RESIDENT_BLOCKS_PER_UNIT;
   const uint64_t useful = put.bytes / LEAST_BLOCK_BYTES;
   put.counter = NULL;
   loading->launch.blocks = (int)(useful < most ? useful : most);
   TRY(load(loading, PARTCCL_NO_QUEUE, put));
   TRY(depart(loading));
   loading->launch.blocks = 1;
+  loading->launch.may_start_early = true;
   return ncclSuccess;
 }
 
