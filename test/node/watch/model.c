@@ -60,8 +60,9 @@ void model_free(struct model *model) {
 }
 
 static struct model_launch *add_launch(struct model *model, int rank) {
-  CHECK(model->ranks[rank].length < MOST_LAUNCHES);
-  return &model->ranks[rank].program[model->ranks[rank].length++];
+  struct model_rank *own = &model->ranks[rank];
+  if (own->length == MOST_LAUNCHES) abort();
+  return &own->program[own->length++];
 }
 
 void model_add_collectives(struct model *model, int rank, int fused, uint64_t count) {
