@@ -6,6 +6,7 @@
 #include "coll/grid.h"
 #include "coll/lanes.h"
 #include "coll/launch.h"
+#include "coll/stage_wait.h"
 #include "core/config.h"
 #include "core/error.h"
 
@@ -31,7 +32,7 @@ static char *find_view(const struct task *task, const struct routed_message *rou
 }
 
 static ncclResult_t route(const struct launch *launch, struct backlog *backlog) {
-  struct crew *crew = launch->tasks[0]->seat->crew;
+  const struct crew *crew = launch->tasks[0]->seat->crew;
   const uint32_t most_ring_bytes = plan_most_ring_bytes(&crew->shape, &crew->scratch);
   for (int i = 0; i < launch->count; i++) {
     const struct task *task = launch->tasks[i];
@@ -41,7 +42,7 @@ static ncclResult_t route(const struct launch *launch, struct backlog *backlog) 
     for (; routed < backlog->next + backlog->count; routed++) {
       if (routed->kind == LANE_COPIES || routed->message.bytes <= most_ring_bytes) continue;
       routed->message.view = find_view(task, routed);
-      if (!routed->message.view) TRY(stage_require(&crew->transport));
+      if (!routed->message.view) TRY(tasks_require_stage(launch->tasks, launch->count));
     }
   }
   lanes_order(backlog->next, backlog->count);

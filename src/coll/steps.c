@@ -4,6 +4,7 @@
 #include "coll/fusion.h"
 #include "coll/grid.h"
 #include "coll/launch.h"
+#include "coll/stage_wait.h"
 #include "core/error.h"
 
 static ncclResult_t run_steps(const struct launches *all, int first, int end) {
@@ -105,7 +106,7 @@ static ncclResult_t queue_on_gpu(const struct launches *all, const struct task *
 
 ncclResult_t queue_collective(const struct launches *all) {
   const struct task *first = all->tasks[0];
-  if (first->schedule.may_use_stage) TRY(stage_require(&all->crew->transport));
+  if (first->schedule.may_use_stage) TRY(tasks_require_stage(all->tasks, all->task_count));
   FOR_EACH_LAUNCH(launch, all) {
     (first->length > 1 ? fusion_fill : arguments_fill)(&launch->kernel, launch->tasks,
                                                        launch->count);

@@ -37,7 +37,7 @@ static ncclResult_t queue_jobs(const struct launches *all, struct message *space
 }
 
 ncclResult_t queue_by_copies(const struct launches *all) {
-  if (copies_need_stage(all->crew)) TRY(stage_require(&all->crew->transport));
+  if (copies_need_stage(all->crew)) TRY(stage_require(&all->crew->transport, (struct lookout){0}));
   size_t count = most_messages(all->tasks[0]);
   for (int i = 1; i < all->task_count; i++) count += most_messages(all->tasks[i]);
   struct message few[USUAL_MESSAGE_ENDS];

@@ -40,7 +40,6 @@ ncclResult_t assembly_convene(struct assembly *assembly) {
   return family_next_topic(&assembly->parent->family, circle, &assembly->topic);
 }
 
-// Ranks leave when they see a death, so the worst fate is the likeliest cause.
 static ncclResult_t check_attendance(void *context) {
   const struct assembly *assembly = context;
   const struct ncclComm *parent = assembly->parent;
@@ -51,7 +50,7 @@ static ncclResult_t check_attendance(void *context) {
     TRY(gather_check_declined(&parent->seat->crew->transport.gather, rank, assembly->topic,
                               motion_name(&assembly->motion)));
     const enum presence presence = board_presence(&parent->seat->crew->transport.board, rank);
-    if (presence_is_member(presence) || presence <= worst) continue;
+    if (presence_is_member(presence) || !presence_is_worse(presence, worst)) continue;
     worst = presence;
     absentee = rank;
   }

@@ -91,10 +91,9 @@ static ncclResult_t advance(struct joint_work *work) {
     int deserter = 0;
     const enum gather_state state = gather_poll(gather_of(work), work->comm->rank, &deserter);
     if (state == GATHER_DESERTED) {
-      return FAIL(
-          ncclRemoteError,
-          "%s failed, as rank %d has died, or has aborted, revoked or destroyed its communicator%s",
-          work->steps->activity, deserter, gather_excuse(gather_of(work), deserter));
+      return FAIL(ncclRemoteError, "%s cannot end, as rank %d %s%s", work->steps->activity,
+                  deserter, health_describe_fate(board_presence(gather_of(work)->board, deserter)),
+                  gather_excuse(gather_of(work), deserter));
     }
     if (state == GATHER_WAITING) {
       TRY(check_own_rank(work));

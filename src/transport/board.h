@@ -61,6 +61,11 @@ static inline bool presence_is_member(enum presence presence) {
   return presence == RANK_PRESENT || presence == RANK_REVOKED;
 }
 
+// Ranks leave when they see a death, so the worse of two fates is the likelier cause.
+static inline bool presence_is_worse(enum presence presence, enum presence than) {
+  return than != RANK_DIED && (presence == RANK_DIED || presence > than);
+}
+
 // The first departure of a rank counts, but for RANK_REVOKED.
 void board_mark_departure(const struct shared_board *board, int rank, enum presence how);
 void board_mark_mismatch(const struct shared_board *board, int rank, struct signature own,

@@ -34,13 +34,19 @@ static int find_halted_sibling(const struct shared_board *board) {
   return aborted != NO_RANK ? aborted : find_rank(board, board->site->process, RANK_REVOKED);
 }
 
-static bool is_in_vain(const struct shared_board *board, int process) {
-  return process_has_left(board, process) || process_has_left(board, board->site->process) ||
-         find_halted_sibling(board) != NO_RANK || board_has_failed(board);
+static bool calls_are_over(const struct shared_board *board) {
+  return process_has_left(board, board->site->process) || board_has_failed(board);
 }
 
+static bool is_in_vain(const struct shared_board *board, int process) {
+  return calls_are_over(board) || process_has_left(board, process) ||
+         find_halted_sibling(board) != NO_RANK;
+}
+
+// A group may have many more errands after the one that an abort has ended.
 static int milliseconds_between_looks(const struct errand *errand) {
-  return errand->board ? BOARD_LOOK_MILLISECONDS : LOOKOUT_MICROSECONDS / 1000;
+  if (!errand->board) return LOOKOUT_MICROSECONDS / 1000;
+  return calls_are_over(errand->board) ? 0 : BOARD_LOOK_MILLISECONDS;
 }
 
 static bool goes_on(struct errand *errand) {

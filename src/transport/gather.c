@@ -55,7 +55,6 @@ void gather_post(const struct gather *gather, int rank, const void *record, size
   __atomic_store_n(&mailbox->rounds, round, __ATOMIC_RELEASE);
 }
 
-// Ranks leave when they see a death, so the worst fate is the likeliest cause.
 enum gather_state gather_poll(const struct gather *gather, int rank, int *absentee) {
   const uint64_t round = rounds_of(gather, rank);
   enum presence worst = RANK_PRESENT;
@@ -63,7 +62,8 @@ enum gather_state gather_poll(const struct gather *gather, int rank, int *absent
   for (int peer = 0; peer < gather->board->site->rank_count; peer++) {
     // Read first, as a rank may post and then leave.
     const enum presence presence = board_presence(gather->board, peer);
-    if (rounds_of(gather, peer) >= round || (!is_complete && presence <= worst)) continue;
+    if (rounds_of(gather, peer) >= round || (!is_complete && !presence_is_worse(presence, worst)))
+      continue;
     is_complete = false;
     worst = presence;
     *absentee = peer;

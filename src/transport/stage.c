@@ -126,9 +126,10 @@ static struct parcel own_parcel(const struct mapped_transport *transport, enum p
 }
 
 static struct errand ask(const struct mapped_transport *transport, int process,
-                         enum parcel_kind kind) {
+                         enum parcel_kind kind, struct lookout lookout) {
   const struct parcel request = own_parcel(transport, kind);
   struct errand question = errand_to(&transport->board, process);
+  question.lookout = lookout;
   // The stage is the whole process's.
   question.waiter = site_lowest_rank(&transport->site, transport->site.process);
   question.activity = "allocating scratch memory";
@@ -155,16 +156,16 @@ static bool lacks_runs_of(struct mapped_transport *transport, int process) {
 static ncclResult_t await_own_courier(const struct mapped_transport *transport) {
   const struct site *site = &transport->site;
   if (site->process_count == 1) return ncclSuccess;
-  return hear(ask(transport, site->process, PARCEL_PING));
+  return hear(ask(transport, site->process, PARCEL_PING, (struct lookout){0}));
 }
 
-static ncclResult_t ask_peers(struct mapped_transport *transport) {
+static ncclResult_t ask_peers(struct mapped_transport *transport, struct lookout lookout) {
   const struct site *site = &transport->site;
   struct errand questions[MAX_RANKS];
   int count = 0;
   for (int process = 0; process < site->process_count; process++) {
     if (lacks_runs_of(transport, process) && !process_has_left(&transport->board, process)) {
-      questions[count++] = ask(transport, process, PARCEL_ASK_FOR_STAGE);
+      questions[count++] = ask(transport, process, PARCEL_ASK_FOR_STAGE, lookout);
     }
   }
   ncclResult_t result = ncclSuccess;
@@ -196,12 +197,12 @@ static ncclResult_t fill_gaps(struct mapped_transport *transport) {
   return ncclSuccess;
 }
 
-static ncclResult_t complete(struct mapped_transport *transport) {
+static ncclResult_t complete(struct mapped_transport *transport, struct lookout lookout) {
   struct stage *stage = &transport->stage;
   if (stage->is_complete) return ncclSuccess;
   const struct parcel question = own_parcel(transport, PARCEL_ASK_FOR_STAGE);
   TRY(stage_answer(transport, &question));
-  TRY(ask_peers(transport));
+  TRY(ask_peers(transport, lookout));
   TRY(await_own_courier(transport));
   pthread_mutex_lock(&stage->mutex);
   const ncclResult_t result = fill_gaps(transport);
@@ -210,11 +211,11 @@ static ncclResult_t complete(struct mapped_transport *transport) {
   return result;
 }
 
-ncclResult_t stage_require(struct mapped_transport *transport) {
+ncclResult_t stage_require(struct mapped_transport *transport, struct lookout lookout) {
   struct stage *stage = &transport->stage;
   if (stage->is_complete || !stage->base) return ncclSuccess;
   pthread_mutex_lock(&stage->asking);
-  const ncclResult_t result = complete(transport);
+  const ncclResult_t result = complete(transport, lookout);
   pthread_mutex_unlock(&stage->asking);
   return result;
 }
@@ -253,7 +254,7 @@ void stage_release(struct mapped_transport *transport, uint64_t era) {
 }
 
 ncclResult_t stage_restore(struct mapped_transport *transport) {
-  return transport->stage.is_in_use ? stage_require(transport) : ncclSuccess;
+  return transport->stage.is_in_use ? stage_require(transport, (struct lookout){0}) : ncclSuccess;
 }
 
 size_t stage_bytes_of(const struct mapped_transport *transport, int rank) {

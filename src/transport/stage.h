@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/lookout.h"
 #include "transport/site.h"
 
 struct mapped_transport;
@@ -34,7 +35,7 @@ void stage_close(struct mapped_transport *transport);
 // Puts memory behind every part. It waits for peers' couriers, but for no kernel, and may be tried
 // again after a failure. What a rank's part holds outlasts the rank. If its process left before
 // anyone needed the stage, the part is private memory, through which nothing can be passed.
-ncclResult_t stage_require(struct mapped_transport *transport);
+ncclResult_t stage_require(struct mapped_transport *transport, struct lookout lookout);
 
 // Gives the memory back, once no rank uses or requires it. All processes do, and name the same new
 // era, before any requires it again.

@@ -26,6 +26,9 @@ static const struct test {
 } tests[] = {
     // These measure time, and so come before the busy ones.
     {"waits", test_wait, WAITS},
+    {"waits/third-rank-dies", test_death_beside_a_stop, 2},
+    {"waits/many-offers", test_abort_amid_offers, 1},
+    {"waits/blame", test_blame, 1},
     {"children/hide-no-death", test_children_hide_no_death, 1},
     {"sweep/all", test_sweep, SWEEPS},
     {"sweep/first-use", test_first_use, FIRST_USE_SWEEPS},

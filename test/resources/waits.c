@@ -1,4 +1,4 @@
-// Rank 0 waits on its host for rank 1, which is stopped.
+// Rank 0 waits on its host for rank 1, which is stopped or has left.
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -85,4 +85,87 @@ void test_wait(int variant) {
   event = variant % EVENTS;
   job_start((struct layout){2, 1, 1}, NULL, run);
   job_finish(event != CONTINUATION);
+}
+
+// It has issued its call, and waits for rank 1 too.
+static void *die_soon(void *unused) {
+  pause_for(HEAD_START);
+  job->moment = now();
+  raise(SIGKILL);
+  return unused;
+}
+
+static void run_beside_a_stop(int number) {
+  struct driver driver;
+  driver_open(&driver, number, true);
+  scenario_run(&driver, STEP_LARGE);
+  if (number == 1) raise(SIGSTOP);
+  await_stop_of_peer();
+  pthread_t thread;
+  if (number == 2) CHECK(pthread_create(&thread, NULL, die_soon, NULL) == 0);
+  CHECK(step_try(&driver, step) == ncclRemoteError && strstr(ncclGetLastError(NULL), "rank 2"));
+  CHECK(now() - job->moment < 2 * SECOND);
+  kill(job->pids[1], SIGKILL);
+  scenario_end(&driver, true);
+}
+
+void test_death_beside_a_stop(int variant) {
+  step = variant == 0 ? STEP_LARGE : STEP_MESSAGES;
+  job_start((struct layout){3, 1, 1}, NULL, run_beside_a_stop);
+  job_finish(true);
+}
+
+static void run_many_offers(int number) {
+  enum { BUFFERS = 8, BYTES = 4 << 20 };
+  struct driver driver;
+  driver_open(&driver, number, true);
+  scenario_run(&driver, STEP_GROUP);
+  if (number == 1) raise(SIGSTOP);
+  struct rank *rank = &driver.ranks[0];
+  void *buffers[BUFFERS];
+  MUST(ncclGroupStart());
+  for (int i = 0; i < BUFFERS; i++) {
+    MUST(ncclMemAlloc(&buffers[i], BYTES));
+    MUST(ncclSend(buffers[i], BYTES, ncclInt8, 1, rank->comm, rank->stream));
+  }
+  await_stop_of_peer();
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, intervene, rank->comm) == 0);
+  ncclGroupEnd();
+  CHECK(job->moment != 0 && now() - job->moment < SECOND);
+  pthread_join(thread, NULL);
+  kill(job->pids[1], SIGKILL);
+  for (int i = 0; i < BUFFERS; i++) MUST(ncclMemFree(buffers[i]));
+  rank->comm = NULL;
+  scenario_end(&driver, true);
+}
+
+void test_abort_amid_offers(int variant) {
+  (void)variant;
+  event = ABORT;
+  job_start((struct layout){2, 1, 1}, NULL, run_many_offers);
+  job_finish(true);
+}
+
+static void run_blame(int number) {
+  struct driver driver;
+  driver_open(&driver, number, true);
+  scenario_run(&driver, STEP_LARGE);
+  if (number == 2) raise(SIGKILL);
+  if (number == 1) MUST(ncclCommRevoke(driver.ranks[0].comm, 0));
+  if (number == 0) {
+    pause_for(2 * SECOND);
+    CHECK(step_try(&driver, STEP_SUSPEND) == ncclRemoteError &&
+          strstr(ncclGetLastError(NULL), "rank 2 has died"));
+    job->moment = now();
+  }
+  while (job->moment == 0) pause_for(MILLISECOND);
+  scenario_end(&driver, true);
+}
+
+// A rank that has revoked may only have been the first to see a death.
+void test_blame(int variant) {
+  (void)variant;
+  job_start((struct layout){3, 1, 1}, NULL, run_blame);
+  job_finish(true);
 }

@@ -61,7 +61,7 @@ static int *word(int process, int rank) {
 }
 
 static void *require(void *transport) {
-  MUST(stage_require(transport));
+  MUST(stage_require(transport, (struct lookout){0}));
   return NULL;
 }
 
@@ -112,7 +112,7 @@ static ncclResult_t require_of_a_silent_peer(void *(*meanwhile)(void *)) {
   service_stop(&job[0]->courier_thread);
   pthread_t thread;
   CHECK(pthread_create(&thread, NULL, meanwhile, NULL) == 0);
-  const ncclResult_t result = stage_require(job[1]);
+  const ncclResult_t result = stage_require(job[1], (struct lookout){0});
   pthread_join(thread, NULL);
   courier_close(&job[0]->courier);
   return result;
@@ -130,7 +130,7 @@ static void an_abort_ends_the_wait(void) {
 static void a_lost_run_gets_no_stand_in(void) {
   leave(0);
   stage_note_loss(&job[1]->stage);
-  CHECK(stage_require(job[1]) == ncclSystemError);
+  CHECK(stage_require(job[1], (struct lookout){0}) == ncclSystemError);
 }
 
 static void a_release_starts_afresh(void) {
