@@ -80,6 +80,10 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
   self.finish_launch();
 }
 
+// Copies for a known number of ranks serve AllReduce, and where there are registers for it, Reduce.
+template <kernel_family Family>
+constexpr int kUnrolledFlows = Family != FAMILY_words && kPartitionsShareMemory ? TO_ROOT : 0;
+
 // A small call's time goes on instructions, not on memory. So the usual calls get copies of the
 // code in which what is known of them is constant. `Ranks` is 0 for any number and any collective.
 template <kernel_family Family, int Ranks>
@@ -91,7 +95,7 @@ DEVICE launch_head as_usual(launch_head head) {
   if (kPartitionsShareMemory) head.plan.one_memory = 1;
   if (Ranks != 0) {
     head.plan.rank_count = Ranks;
-    head.plan.collective = COLLECTIVE_ALL_REDUCE;
+    head.plan.collective &= kUnrolledFlows<Family>;
   }
   if (Family == FAMILY_words) head.plan.algorithm = ALGORITHM_WORDS;
   if (Family == FAMILY_bulk) {
@@ -114,9 +118,10 @@ DEVICE void dispatch(const launch_args &args, int call_index) {
       const auto run = [&](const launch_head &usual) INLINED {
         run_collective<Family, Usual>(usual, args, call_index, roster);
       };
-      const int known_ranks = !kIsMoved<Element> && head.plan.collective == COLLECTIVE_ALL_REDUCE
-                                  ? head.plan.rank_count
-                                  : 0;
+      const int known_ranks =
+          !kIsMoved<Element> && (head.plan.collective & ~kUnrolledFlows<Family>) == 0
+              ? head.plan.rank_count
+              : 0;
       if (known_ranks == 2) {
         run(as_usual<Family, 2>(argument_anew(args).head));
       } else if (known_ranks == 8) {

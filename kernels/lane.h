@@ -82,7 +82,9 @@ class Lane : public End {
   }
 
   DEVICE void admit_if_peer_has_started(lane_cursor cursor, uint64_t peers_lead) const {
+    // A fraction is left while only some of a launch's blocks have started.
     const bool has_started =
+        peers_lead % (1 << CALL_FRACTION_BITS) == 0 &&
         static_cast<int32_t>(peers_lead) >> CALL_FRACTION_BITS >= message_count();
     if (kLaunchesOverlap && cursor.message == 0 && has_started && !streams()) admit_next_kernel();
   }

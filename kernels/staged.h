@@ -94,7 +94,9 @@ class Staged : StageSlots {
 
   DEVICE bool streams() const { return given().plan.streaming != 0; }
 
-  DEVICE bool discards() const { return kDiscardsLines && given().plan.discards != 0; }
+  DEVICE bool discards() const {
+    return kDiscardsLines && given().plan.discards != 0 && !answers_in_place();
+  }
 
   DEVICE void reduce() const {
     const int rank = anew(self_.call.rank);

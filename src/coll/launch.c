@@ -53,7 +53,7 @@ static ncclResult_t await_inputs(const struct backend *backend, struct launch *l
   bool added_wait = false;
   for (int i = 0; i < launch->count; i++) {
     struct task *task = launch->tasks[i];
-    TRY(order_before_call(&task->seat->order, &task->queue, &added_wait));
+    TRY(order_before_call(&task->seat->order, &task->queue, launch->count > 1, &added_wait));
     if (task->launch_event) TRY(backend->streams->record_foreign(&task->queue, task->launch_event));
     TRY(order_link(&task->seat->order, &task->queue, queue_of(launch)));
     added_wait |=

@@ -31,12 +31,22 @@ static struct capture_tail *tail_of(struct order *order, uint64_t capture) {
   return oldest;
 }
 
+// Branches are faster, and harm nobody where a rank has the process's queues to itself.
+static const struct line_operations *lines_of(const struct order *order) {
+  const bool has_siblings = __atomic_load_n(&order->device->has_siblings, __ATOMIC_RELAXED);
+  return has_siblings ? streams_of(order)->lines : NULL;
+}
+
 static ncclResult_t before_captured_call(struct order *order, const struct queue *queue,
-                                         bool *added_wait) {
-  const struct capture_tail *tail = tail_of(order, queue->capture);
+                                         bool shares_launch, bool *added_wait) {
+  struct capture_tail *tail = tail_of(order, queue->capture);
+  const struct line_operations *lines = shares_launch ? NULL : lines_of(order);
   struct graph_node *predecessor = tail->stream == queue->id ? NULL : tail->last_call;
   order->was_captured = true;
+  if (lines) TRY(lines->join_records(queue, tail->record, added_wait));
   if (!tail->last_call && order->orders_replays) {
+    *added_wait = true;
+    if (lines) return lines->await_event(queue, order->done);
     TRY(streams_of(order)->add_event_node(queue, order->done, false, &predecessor));
   }
   if (!predecessor) return ncclSuccess;
@@ -44,8 +54,9 @@ static ncclResult_t before_captured_call(struct order *order, const struct queue
   return streams_of(order)->await_node(queue, predecessor);
 }
 
-ncclResult_t order_before_call(struct order *order, const struct queue *queue, bool *added_wait) {
-  if (queue->capture != 0) return before_captured_call(order, queue, added_wait);
+ncclResult_t order_before_call(struct order *order, const struct queue *queue, bool shares_launch,
+                               bool *added_wait) {
+  if (queue->capture != 0) return before_captured_call(order, queue, shares_launch, added_wait);
   const bool stream_changed =
       order->has_launched && (queue->id != order->last_stream || queue->id_can_recur);
   if (!stream_changed && !(order->was_captured && order->orders_replays)) return ncclSuccess;
@@ -57,6 +68,9 @@ static ncclResult_t after_captured_call(struct order *order, const struct queue 
                                         struct graph_node *node) {
   const struct stream_operations *streams = streams_of(order);
   struct capture_tail *tail = tail_of(order, queue->capture);
+  bool is_joined = false;
+  if (tail->record && lines_of(order)) TRY(lines_of(order)->is_followed(tail->record, &is_joined));
+  if (is_joined) tail->record = NULL;
   if (order->orders_replays) {
     TRY(tail->record ? streams->set_edge(queue, tail->last_call, tail->record, false)
                      : streams->add_event_node(queue, order->done, true, &tail->record));

@@ -31,7 +31,8 @@ ncclResult_t order_create(struct order *order, const struct device *device, bool
 void order_destroy(struct order *order);
 
 // Sets *added_wait if the queue now waits for more than its own previous work.
-ncclResult_t order_before_call(struct order *order, const struct queue *queue, bool *added_wait);
+ncclResult_t order_before_call(struct order *order, const struct queue *queue, bool shares_launch,
+                               bool *added_wait);
 // `last_node` is the call's, if it was captured.
 ncclResult_t order_after_call(struct order *order, const struct queue *queue,
                               struct graph_node *last_node);

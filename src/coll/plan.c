@@ -100,8 +100,7 @@ static uint64_t plan_chunks(const struct shape *shape, const struct stage_layout
   const uint32_t pack = shape->on_cpu ? CPU_PACK_BYTES : GPU_PACK_BYTES;
   const uint32_t slices = HAS_OWNERS(*plan) ? plan->rank_count : 1;
   // With few slots a round is bound by its latency, and with many by the room in the cache.
-  const bool answers_in_place = plan->rank_count == 2 && HAS_OWNERS(*plan);
-  const bool has_few_slots = HAS_FLOW(*plan, FROM_ROOT) || answers_in_place;
+  const bool has_few_slots = HAS_FLOW(*plan, FROM_ROOT) || slices == 2;
   plan->prefetches = plan->streaming && has_few_slots && plan->collective != COLLECTIVE_REDUCE;
   plan->discards = plan->streaming && !has_few_slots && plan->algorithm == ALGORITHM_STAGED;
   if (plan->algorithm == ALGORITHM_ENGINES) {

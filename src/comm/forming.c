@@ -96,7 +96,9 @@ static ncclResult_t equip_crew(const struct forming *forming, struct crew *crew)
     transport->site.ranks[rank].device = seat->device;
     seat->foreign_sharers = admission_foreign_sharers(forming->records, forming->rank_count, rank);
     for (int other = leader; other < rank && !crew->shape.on_cpu; other++) {
-      crew->shares_a_gpu |= transport->site.ranks[other].device == seat->device;
+      if (transport->site.ranks[other].device != seat->device) continue;
+      crew->shares_a_gpu = true;
+      __atomic_store_n(&seat->device->has_siblings, true, __ATOMIC_RELAXED);
     }
   }
   return mapped_offer(transport);

@@ -54,6 +54,8 @@ struct device {
   uint64_t scheduler;
   // More streams than this share hardware queues, where a kernel can hold up its own peer.
   int hardware_queues;
+  // Some communicator has had several ranks of this process here. Read and written atomically.
+  bool has_siblings;
 };
 
 // A user's stream, as it was at the time of a call.
@@ -88,6 +90,16 @@ struct copy {
 struct event;
 struct graph_node;
 
+// A graph without branches runs in its stream's hardware queue. Any other may take further ones, in
+// which a sibling's work can get behind one of its waits.
+struct line_operations {
+  // Has the stream's next work follow the event record nodes that branch off there, but for `own`.
+  // Sets *added_wait if there is any.
+  ncclResult_t (*join_records)(const struct queue *queue, struct graph_node *own, bool *added_wait);
+  ncclResult_t (*await_event)(const struct queue *queue, struct event *event);
+  ncclResult_t (*is_followed)(struct graph_node *node, bool *followed);
+};
+
 struct stream_operations {
   ncclResult_t (*synchronize)(const struct device *device);
   ncclResult_t (*create_event)(const struct device *device, struct event **event);
@@ -114,6 +126,7 @@ struct stream_operations {
   // Has some thread call `notify`, which must not block, once the graph and all that was made from
   // it are destroyed and have ended; or soon, after a failure. NULL where that cannot be relied on.
   bool (*await_graph_end)(const struct queue *queue, void (*notify)(void *), void *argument);
+  const struct line_operations *lines;  // NULL where nothing is known of that
 };
 
 enum runtime_state { RUNTIME_READY, RUNTIME_WITHOUT_GPU, RUNTIME_BROKEN };

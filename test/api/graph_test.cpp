@@ -1,4 +1,6 @@
 // Captured calls, replayed with new inputs among direct calls.
+#include <deque>
+
 #include "support/graphs.h"
 #include "support/job_test.h"
 
@@ -83,6 +85,29 @@ JOB_TEST(Graphs, ReplayOnAnotherStreamThanDirectCalls, Only(Needs::kGpu, Threads
          Only(Needs::kGpu, Processes(2)), Grouped(3, Streams::kShared)) {
   const Comm comm(driver, kDefaultPath, Hold(0, 20));
   Replay(driver, comm, ThreeCalls(3, 1000, 70001), driver.Effort(150, 0, 20), 1);
+}
+
+// Each rank queues all its replays before the next rank begins, so they must share no hardware
+// queue.
+JOB_TEST(Graphs, ManyMayBeQueuedAheadOfASibling,
+         WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=32", Threads(8, Streams::kGreenContexts)),
+         WithEnvironment("CUDA_DEVICE_MAX_CONNECTIONS=32", Only(Needs::kCuda, Threads(8)))) {
+  constexpr size_t kGraphs = 24;
+  const Comm first(driver);
+  const Comm second(driver);
+  Batch batch(driver, Calls(2 * kGraphs, Call{257}));
+  std::deque<Graphs> all;
+  for (size_t call = 0; call < batch.size(); call += 2) {
+    all.emplace_back(driver, [&] {
+      batch.Issue(first, call);
+      batch.Issue(second, call + 1);
+    });
+  }
+  for (int rank = 0; rank < driver.size(); rank++) {
+    for (size_t i = 0; i < kGraphs && driver.drives(rank); i++) all[i].Launch(i % kLanes, -1);
+    driver.Barrier();
+  }
+  batch.Check();
 }
 
 }  // namespace

@@ -31,6 +31,10 @@ static inline CUcontext cuda_context_for(const struct queue *queue) {
 
 extern const struct memory_operations cuda_memory;
 extern const struct stream_operations cuda_streams;
+extern const struct line_operations cuda_lines;
+
+// The nodes that a captured stream's next work will depend on. Its context must be current.
+ncclResult_t cuda_capture_tail(const struct queue *queue, const CUgraphNode **nodes, size_t *count);
 
 ncclResult_t cuda_copy_by_engines(const struct queue *queue, const struct copy *copies, int count);
 ncclResult_t cuda_operate_flags(const struct queue *queue, const struct flag_operation *operations,

@@ -36,6 +36,9 @@
   X(cuGraphAddEmptyNode, 10000)               \
   X(cuGraphAddEventRecordNode, 11010)         \
   X(cuGraphAddEventWaitNode, 11010)           \
+  X(cuGraphNodeGetDependencies, 12030)        \
+  X(cuGraphNodeGetDependentNodes, 12030)      \
+  X(cuGraphNodeGetType, 10000)                \
   X(cuGraphRemoveDependencies, 12030)         \
   X(cuGraphRetainUserObject, 11030)           \
   X(cuGreenCtxGetDevResource, 12040)          \

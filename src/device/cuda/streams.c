@@ -75,16 +75,20 @@ static ncclResult_t await_node(const struct queue *queue, struct graph_node *nod
             CU_STREAM_ADD_CAPTURE_DEPENDENCIES);
 }
 
+ncclResult_t cuda_capture_tail(const struct queue *queue, const CUgraphNode **nodes,
+                               size_t *count) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUgraphEdgeData *edges = NULL;
+  TRY(CU(cuStreamGetCaptureInfo, queue->stream, &status, NULL, NULL, nodes, &edges, count));
+  if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE) return ncclSuccess;
+  return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
+}
+
 static ncclResult_t last_node(const struct queue *queue, struct graph_node **node) {
   IN_CONTEXT(cuda_context_for(queue));
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUgraphNode *nodes = NULL;
-  const CUgraphEdgeData *edges = NULL;
   size_t count = 0;
-  TRY(CU(cuStreamGetCaptureInfo, queue->stream, &status, NULL, NULL, &nodes, &edges, &count));
-  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) {
-    return FAIL(ncclInvalidUsage, "the stream's capture ended during a call");
-  }
+  TRY(cuda_capture_tail(queue, &nodes, &count));
   if (count == 1) {
     *node = (struct graph_node *)nodes[0];
     return ncclSuccess;
@@ -108,5 +112,19 @@ static bool await_graph_end(const struct queue *queue, void (*notify)(void *), v
 }
 
 const struct stream_operations cuda_streams = {
-    synchronize, create_event, destroy_event,  query_event, copy_event, record,    record_foreign,
-    await_event, await_gate,   add_event_node, set_edge,    await_node, last_node, await_graph_end};
+    .synchronize = synchronize,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .query_event = query_event,
+    .copy_event = copy_event,
+    .record = record,
+    .record_foreign = record_foreign,
+    .await_event = await_event,
+    .await_gate = await_gate,
+    .add_event_node = add_event_node,
+    .set_edge = set_edge,
+    .await_node = await_node,
+    .last_node = last_node,
+    .await_graph_end = await_graph_end,
+    .lines = &cuda_lines,
+};

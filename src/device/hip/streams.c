@@ -114,5 +114,16 @@ static ncclResult_t last_node(const struct queue *queue, struct graph_node **nod
 }
 
 const struct stream_operations hip_streams = {
-    synchronize, create_event, destroy_event,  query_event, copy_event, record,    record_foreign,
-    await_event, NULL,         add_event_node, set_edge,    await_node, last_node, NULL};
+    .synchronize = synchronize,
+    .create_event = create_event,
+    .destroy_event = destroy_event,
+    .query_event = query_event,
+    .copy_event = copy_event,
+    .record = record,
+    .record_foreign = record_foreign,
+    .await_event = await_event,
+    .add_event_node = add_event_node,
+    .set_edge = set_edge,
+    .await_node = await_node,
+    .last_node = last_node,
+};
