@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/sort.h"
+
 // What a block has in flight at once. Both ends take part in a large message.
 enum { RING_BYTES_PER_BLOCK = 4 << 10, BULK_BYTES_PER_BLOCK = 32 << 10 };
 
@@ -73,7 +75,7 @@ static uint64_t further_blocks(const struct routed_message *routed, uint32_t mos
 }
 
 uint64_t lanes_fill(struct routed_message *wave, int count, int room, struct exchange *exchange) {
-  qsort(wave, count, sizeof *wave, by_lane);
+  sort_if_needed(wave, count, sizeof *wave, by_lane);
   uint64_t wishes[MAX_MESSAGES_PER_LAUNCH];
   uint64_t all_wishes = 0;
   int lanes = 0;

@@ -192,7 +192,8 @@ void plan_collective(const struct shape *shape, const struct scratch *scratch,
   }
   schedule->may_use_stage = family == FAMILY_bulk && !is_surely_direct(shape, plan);
   schedule->useful_blocks = (int)least(blocks, MAX_BLOCKS);
-  schedule->useful_direct_blocks = (int)least(plan_direct(shape, plan), MAX_BLOCKS);
+  schedule->useful_direct_blocks =
+      choice.tries_direct ? (int)least(plan_direct(shape, plan), MAX_BLOCKS) : 1;
   schedule->kernel = ((int)family * ELEMENT_COUNT) + type->element;
   if (ONLY_MOVES(*plan))
     schedule->kernel = family == FAMILY_words ? KERNEL_MOVE_WORDS : KERNEL_MOVE_BULK;

@@ -49,6 +49,8 @@ static ncclResult_t check_attendance(void *context) {
     if (assembly->stays_away[rank]) continue;
     TRY(gather_check_declined(&parent->seat->crew->transport.gather, rank, assembly->topic,
                               motion_name(&assembly->motion)));
+    // The other lookout tells of this rank's own abort.
+    if (rank == parent->rank) continue;
     const enum presence presence = board_presence(&parent->seat->crew->transport.board, rank);
     if (presence_is_member(presence) || !presence_is_worse(presence, worst)) continue;
     worst = presence;

@@ -5,6 +5,7 @@
 
 #include "coll/copies.h"
 #include "core/error.h"
+#include "core/sort.h"
 
 static int by_communicator(const void *first, const void *second) {
   const struct posting *a = first;
@@ -53,7 +54,7 @@ static ncclResult_t check_rank(const struct posting *first, const struct posting
 
 ncclResult_t postings_sort_and_check(struct posting *postings, size_t count) {
   if (count == 0) return ncclSuccess;
-  qsort(postings, count, sizeof *postings, by_communicator);
+  sort_if_needed(postings, count, sizeof *postings, by_communicator);
   const struct posting *end = postings + count;
   for (const struct posting *first = postings; first < end; first = end_of_rank(first, end))
     TRY(check_rank(first, end_of_rank(first, end)));

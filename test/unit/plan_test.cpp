@@ -209,6 +209,7 @@ TEST(Plan, RoundsCoverTheDataAndFitTheirSlots) {
         HAS_OWNERS(steps) && (UsesStage(steps) || steps.algorithm == ALGORITHM_LINES_TWO_SHOT);
     const uint64_t slots_in_round = is_shared_out ? ranks.rank_count : 1;
     EXPECT_GE(slots_in_round * steps.rounds * steps.slot_bytes, steps.bytes);
+    if (steps.tries_direct == 0) return;
     const uint64_t sharers = HAS_FLOW(steps, SEND_SLICED | RECV_SLICED) ? 1 : ranks.rank_count;
     EXPECT_GE(sharers * steps.direct_slice_bytes, steps.bytes);
     EXPECT_EQ(steps.direct_slice_bytes % (ranks.on_cpu ? 256 : 16), 0);
