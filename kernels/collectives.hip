@@ -56,14 +56,14 @@ DEVICE void run_collective(const launch_head &head, const launch_args &args, int
     if (plan.streaming == 0 && plan.rank_count <= kLanes) admit_once_all_have_started(self);
   }
 
-  if (Family != FAMILY_words) prepare_for_direct(self, roster);
+  prepare_for_direct<Family>(self, roster);
   Consensus consensus = {kOutOfReach, 0};
   if (all_listen || block_index() == 0) {
     consensus = exchange_headers<Element>(
         self, args.views, facts_of(plan, call, Family != FAMILY_words), all_listen, roster);
   }
   if ((consensus.facts & kUnheard) != 0) {
-    if (Family != FAMILY_words) withdraw_offer(self);
+    withdraw_offer<Family>(self);
   } else if (workers.index < 0) {
     // No data for this block.
   } else if (hopes_for_direct && (consensus.facts & kOutOfReach) == 0) {

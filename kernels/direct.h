@@ -13,8 +13,9 @@ DEVICE bool visits_early(const Rank &self) {
          anew(self.call.reach) != REACH_NONE && anew_unless_known(self.head.end_step) > 1;
 }
 
+template <kernel_family Family>
 DEVICE void prepare_for_direct(const Rank &self, Roster &roster) {
-  if (visits_early(self)) roster.may_visit = begin_visit(self.state());
+  if (Family != FAMILY_words && visits_early(self)) roster.may_visit = begin_visit(self.state());
 }
 
 DEVICE void forgo_direct(const Rank &self) {
@@ -22,7 +23,9 @@ DEVICE void forgo_direct(const Rank &self) {
 }
 
 // A late peer may yet hear this rank's offer of its buffers.
+template <kernel_family Family>
 DEVICE void withdraw_offer(const Rank &self) {
+  if (Family == FAMILY_words) return;
   forgo_direct(self);
   if (thread_index() == kThreads - 1 && anew(self.call.reach) != REACH_NONE)
     take_back_buffers(self.state(), self.plan.rank_count);

@@ -116,6 +116,10 @@ class Exchange {
 
   DEVICE bool has_other_parts() const { return parts() > block_count(); }
 
+  DEVICE bool copies_now() const {
+    return is_first_sweep_ && !all().is_usher && all().start != EXCHANGE_RESUMES;
+  }
+
   DEVICE void open() const {
     if (all().start != EXCHANGE_BEGINS) return;
     const bool is_broken = load_flag(&first_state()->broken) != 0;
@@ -157,8 +161,7 @@ class Exchange {
       const int block = all().is_usher ? 0 : find_lane(all(), part, index);
       const Lane lane(args_, index, block);
       if (lane.own().kind == LANE_COPIES) {
-        if (is_first_sweep_ && !all().is_usher && all().start != EXCHANGE_RESUMES)
-          lane.copy_to_self();
+        if (copies_now()) lane.copy_to_self();
         continue;
       }
       const bool advanced = visit(lane, found);
