@@ -6,6 +6,7 @@
 #include "coll/one_sided.h"
 #include "comm/health.h"
 #include "comm/scaled_sum.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/fork.h"
 #include "core/log.h"
@@ -210,6 +211,16 @@ static void *reap(void *argument) {
   return NULL;
 }
 
+// Its user may be this very thread's open group.
+static ncclResult_t reap_without_thread(struct ncclComm *comm, ncclResult_t shortage) {
+  const int64_t deadline = clock_microseconds() + (ABORT_PATIENCE_MILLISECONDS * INT64_C(1000));
+  while (comm->users > 0 && clock_microseconds() < deadline) usleep(USER_POLL_MICROSECONDS);
+  if (comm->users > 0)
+    return FAIL(shortage, "the aborted communicator is in use, and no thread can free it later");
+  reap(comm);
+  return ncclSuccess;
+}
+
 // The rank's calls may be queued behind other work, and freeing may wait for other communicators'
 // kernels. So a thread does both, and is left to it if that takes long.
 ncclResult_t comm_abort(struct ncclComm *comm) {
@@ -218,10 +229,8 @@ ncclResult_t comm_abort(struct ncclComm *comm) {
   if (comm->ready) depart(comm, RANK_ABORTED);
   if (!frees) return ncclSuccess;
   pthread_t reaper;
-  if (thread_start(&reaper, "reaper", reap, comm) != ncclSuccess) {
-    reap(comm);
-  } else if (!join_within(reaper, ABORT_PATIENCE_MILLISECONDS)) {
-    pthread_detach(reaper);
-  }
+  const ncclResult_t result = thread_start(&reaper, "reaper", reap, comm);
+  if (result != ncclSuccess) return reap_without_thread(comm, result);
+  if (!join_within(reaper, ABORT_PATIENCE_MILLISECONDS)) pthread_detach(reaper);
   return ncclSuccess;
 }
